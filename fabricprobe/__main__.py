@@ -1,0 +1,3 @@
+from fabricprobe.cli.main import app
+
+app(prog_name="fabricprobe")

@@ -1,0 +1,1 @@
+"""From slow and failed flows to the parts that explain them."""

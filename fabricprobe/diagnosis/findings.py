@@ -1,0 +1,163 @@
+"""Puts an assessment into words: the part, the evidence, and what to do."""
+
+from statistics import median
+
+from fabricprobe.diagnosis.assess import Assessment
+from fabricprobe.inventory.hosts import fold, natural
+from fabricprobe.model.result import Check, Evidence, Finding, Part, Severity, Suspect
+from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Port, Reading
+from fabricprobe.rules.links import SWAP, WIRE
+from fabricprobe.rules.traffic import UNITS, Bar
+
+MOST_EVIDENCE = 12
+CARD_ACTION = (
+    "Check the host's BIOS and PCIe settings and the card's firmware against a good host. If they"
+    " agree, reseat the card, then replace it."
+)
+ADDRESS_ACTION = "Check its address, routes and VLAN, and its switch port's settings."
+
+
+def explain(case: Assessment, unfinished: str, check: Check) -> None:
+    """`unfinished` says why any doubts are left."""
+    bar = case.ledger.bar
+    check.findings += [_port(case, port, readings) for port, readings in case.bad_ports.items()]
+    check.findings += [_pair(case, pair, readings) for pair, readings in case.bad_pairs.items()]
+    if case.bad_rail:
+        check.findings.append(_rail(case))
+    for port, reason in case.untestable.items():
+        check.skip(port.node, port.name, reason)
+    for port in dict.fromkeys(doubt.port for doubt in case.doubts):
+        check.skip(port.node, port.name, f"still in doubt when {unfinished}")
+    blamed = case.blamed
+    for reading in case.ledger.bad:
+        flow = reading.flow
+        if reading.failure and flow.tool != "ping" and flow in case.ledger.passed and blamed.isdisjoint(flow[1:]):
+            check.findings.append(
+                Finding(
+                    f"{flow.source} {flow.target}",
+                    "intermittent",
+                    "warning",
+                    f"{flow} failed, then passed.",
+                    "Run the test again; a fault that comes and goes needs a longer one.",
+                    (Suspect("unknown", flow.source.node, flow.source.name, flow.target.node, flow.target.name),),
+                    _evidence([reading], bar),
+                )
+            )
+
+
+def _port(case: Assessment, port: Port, readings: list[Reading]) -> Finding:
+    bar = case.ledger.bar
+    loopbacks = [r for r in case.ledger.loopbacks[port] if not r.error and r not in readings]
+    symptom, says = _symptom(readings, bar)
+    parts, action = WIRE, SWAP
+    if len(case.rail.ports) == 1:
+        parts, action, says = ("card", "host", "config"), CARD_ACTION, f"{says}, in loopback"
+    elif _slow_loopback(case, port):
+        parts, action = ("card", "host", "config"), CARD_ACTION
+        says += ", and its loopback, which uses no cable, is bad too"
+    elif symptom == "unreachable":
+        parts, action = ("config", "cable", "port"), f"{ADDRESS_ACTION} {SWAP}"
+    elif symptom == "latency":
+        parts = ("host", "config", "card")
+        action = "Check the host's power-saving settings, and what else runs on the card's processors."
+    elif loopbacks:
+        says += ", while its loopback is clean"
+    return Finding(
+        str(port),
+        symptom,
+        _severity(readings, bar),
+        f"{port} {says}.",
+        action,
+        tuple(_suspect(part, port) for part in parts),
+        _evidence(readings, bar) + _evidence(loopbacks, bar),
+    )
+
+
+def _pair(case: Assessment, pair: frozenset[Port], readings: list[Reading]) -> Finding:
+    ledger = case.ledger
+    first, second = sorted(pair, key=lambda port: natural(port.node))
+    symptom, says = _symptom(readings, ledger.bar)
+    cards = [port for port in (first, second) if _slow_loopback(case, port)]
+    if len(cards) == 1:
+        return _port(case, cards[0], readings)
+    between = (first.node, first.name, second.node, second.name)
+    if all(ledger.cleared(end, r.flow.tool) for r in readings for end in r.flow.ends):
+        says += ", though both ports do well with others"
+        action = "Check the switches and uplinks between them, and their routes."
+        suspects: tuple[Suspect, ...] = (Suspect("switch"), Suspect("config"))
+    else:
+        says += ", and nothing tells its two ends apart"
+        action = "Test again with a third, healthy host, or replace one of the two cables."
+        if symptom == "unreachable":
+            action = f"Check both ports' addresses, routes and VLANs. {action}"
+        suspects = (Suspect("unknown", *between), _suspect("cable", first), _suspect("cable", second))
+    return Finding(
+        f"{first} {second}",
+        symptom,
+        _severity(readings, ledger.bar),
+        f"The path between {first} and {second} {says}.",
+        action,
+        suspects,
+        _evidence(readings, ledger.bar),
+    )
+
+
+def _rail(case: Assessment) -> Finding:
+    bar, name = case.ledger.bar, case.rail.name
+    symptom, says = _symptom(case.bad_rail, bar)
+    hosts = fold(port.node for port in case.rail.ports)
+    return Finding(
+        f"rail {name}",
+        symptom,
+        _severity(case.bad_rail, bar),
+        f"On {hosts}, every tested path of rail {name} {says}, so no one port stands out.",
+        "Look for what the hosts share: the rail's switches, MTU and addressing, BIOS and PCIe"
+        " settings, and firmware. With few hosts, add healthy ones and test again.",
+        (Suspect("config", port=name), Suspect("switch", port=name)),
+        _evidence(case.bad_rail, bar),
+    )
+
+
+def _slow_loopback(case: Assessment, port: Port) -> bool:
+    runs = [reading for reading in case.ledger.loopbacks[port] if not reading.error]
+    return bool(runs) and not any(map(case.ledger.bar.passes, runs))
+
+
+def _suspect(part: Part, port: Port) -> Suspect:
+    if part in ("card", "host", "config"):
+        return Suspect(part, port.node, port.name, serial=port.serial if part == "card" else None)
+    return Suspect(part, port.node, port.name, peer_node=port.switch)
+
+
+def _symptom(readings: list[Reading], bar: Bar) -> tuple[str, str]:
+    counted = [reading for reading in readings if bar.counts(reading)]
+    flow = counted[0].flow
+    values = [r.value for r in counted if r.value is not None]
+    if flow.tool in ("ping", "rping"):
+        return "unreachable", f"has a link, but fails {flow.tool} ({counted[0].failure})"
+    if not values:
+        return "dead", f"has a link, but carries no traffic ({counted[0].failure})"
+    if flow.tool not in BANDWIDTH_TOOLS:
+        return "latency", f"takes {median(values):.4g} us, against a limit of {bar.limit(flow):g}"
+    says = f"carries {median(values):.4g} of {flow.gbps:g} Gb/s"
+    if len(tools := {reading.flow.tool for reading in readings}) == 1 and "ib_read_bw" in tools:
+        says += " in reads"
+    return "slow", says if any(map(bar.is_fault, counted)) else f"{says}, less than its peers"
+
+
+def _severity(readings: list[Reading], bar: Bar) -> Severity:
+    # A firewall may drop pings where RDMA works, and rping will say whether it does.
+    faults = [r for r in readings if bar.counts(r) and bar.is_fault(r) and r.flow.tool != "ping"]
+    return "fault" if len(faults) >= 2 else "warning"
+
+
+def _evidence(readings: list[Reading], bar: Bar) -> tuple[Evidence, ...]:
+    def shown(reading: Reading) -> Evidence:
+        flow, limit = reading.flow, bar.limit(reading.flow)
+        alone = ", alone" if reading.alone and flow.tool in BANDWIDTH_TOOLS and not flow.loopback else ""
+        if reading.failure:
+            return Evidence(f"{flow}{alone}", reading.failure)
+        return Evidence(f"{flow}{alone}", reading.value, limit and float(f"{limit:.4g}"), UNITS[flow.tool])
+
+    strongest_first = sorted(readings, key=lambda reading: not bar.counts(reading))
+    return tuple(map(shown, strongest_first[:MOST_EVIDENCE]))

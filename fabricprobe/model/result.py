@@ -1,0 +1,137 @@
+"""What a run found. The Result alone decides the exit status, and every report is a view of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+Verdict = Literal["pass", "fault", "incomplete"]
+Severity = Literal["fault", "warning"]
+Part = Literal["cable", "optic", "port", "card", "gpu", "switch", "host", "config", "job", "unknown"]
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fault": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    part: Part
+    node: str | None = None
+    port: str | None = None
+    peer_node: str | None = None
+    peer_port: str | None = None
+    serial: str | None = None
+    rank: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    what: str
+    measured: float | str | None = None
+    limit: float | str | None = None
+    unit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    place: str  # findings at one place are one finding
+    symptom: str
+    severity: Severity
+    summary: str
+    action: str
+    suspects: tuple[Suspect, ...]
+    evidence: tuple[Evidence, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return ":".join([*self.place.split(), self.symptom])
+
+
+@dataclass(frozen=True, slots=True)
+class Untested:
+    node: str | None
+    port: str | None
+    check: str
+    reason: str
+
+
+@dataclass(slots=True)
+class Check:
+    name: str
+    findings: list[Finding] = field(default_factory=list)
+    untested: list[Untested] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    def skip(self, node: str | None, port: str | None, reason: str) -> None:
+        self.untested.append(Untested(node, port, self.name, reason))
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(finding.severity == "fault" for finding in self.findings):
+            return "fault"
+        return "incomplete" if self.untested else "pass"
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class PortRow:
+    node: str
+    port: str
+    rail: str
+    expected_gbps: float | None = None
+    send_gbps: float | None = None
+    receive_gbps: float | None = None
+    latency_us: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    wall_s: float = 0.0
+    traffic_s: float = 0.0
+    rounds: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    checks: tuple[Check, ...]
+    left_out: tuple[str, ...] = ()
+    ports: tuple[PortRow, ...] = ()
+    timing: Timing = field(default_factory=Timing)
+    simulated: bool = False
+    run: dict[str, str] = field(default_factory=dict)  # what ran, where and when
+    readings: Any = None  # for `inspect`
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {check.verdict for check in self.checks}
+        if "fault" in verdicts:
+            return "fault"
+        return "pass" if verdicts == {"pass"} else "incomplete"
+
+    @property
+    def findings(self) -> list[Finding]:
+        return merged(finding for check in self.checks for finding in check.findings)
+
+    @property
+    def untested(self) -> list[Untested]:
+        return [gap for check in self.checks for gap in check.untested]
+
+    @property
+    def all_left_out(self) -> list[str]:
+        notes = [*self.left_out, *(note for check in self.checks for note in check.left_out)]
+        return list(dict.fromkeys(notes))
+
+    @property
+    def links_loaded(self) -> int:
+        return sum(row.send_gbps is not None and row.receive_gbps is not None for row in self.ports)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Faults first. The first finding at a place leads, and the others become its evidence."""
+    by_place: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.severity != "fault"):
+        if lead := by_place.get(finding.place):
+            also = (Evidence(finding.summary), *finding.evidence)
+            finding = replace(lead, evidence=lead.evidence + also)
+        by_place[finding.place] = finding
+    return list(by_place.values())

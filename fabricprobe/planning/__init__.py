@@ -1,0 +1,1 @@
+"""Which flows run, and which of them run together."""

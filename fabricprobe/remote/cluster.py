@@ -1,0 +1,117 @@
+"""The real cluster: one connection per host for the whole run, all hosts at once."""
+
+import itertools
+import queue
+import resource
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fabricprobe.inventory.cluster import Tools
+from fabricprobe.inventory.profile import Deadlines
+from fabricprobe.model.steps import Output, Step
+from fabricprobe.remote.link import BEAT_S, Link, Message
+from fabricprobe.remote.pipes import Transport
+
+LOGINS_AT_ONCE = 64
+GOODBYE_S = 3
+
+
+class RealCluster:
+    def __init__(self, transport: Transport, tools: Tools, deadlines: Deadlines) -> None:
+        self._transport, self._tools, self._deadlines = transport, tools, deadlines
+        self._links: dict[str, Link] = {}
+        self._inbox: queue.SimpleQueue[tuple[str, Message]] = queue.SimpleQueue()
+        self._logins = threading.Semaphore(LOGINS_AT_ONCE)
+        self._ids = itertools.count()
+        self._running: dict[str, dict[int, Step]] = defaultdict(dict)
+        self._id_of: dict[Step, int] = {}
+        self._clients: dict[Step, list[Step]] = defaultdict(list)
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # a host takes three
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
+
+    def run(self, steps: Sequence[Step]) -> Iterator[Output]:
+        self._running.clear()
+        self._id_of.clear()
+        self._clients.clear()
+        for step in steps:
+            if step.server:
+                self._clients[step.server].append(step)
+        for step in steps:
+            if not step.server:
+                yield from self._start(step)
+        next_look = 0.0
+        while self._id_of:
+            try:
+                yield from self._handle(*self._inbox.get(timeout=BEAT_S))
+            except queue.Empty:
+                next_look = 0
+            if time.monotonic() > next_look:
+                next_look = time.monotonic() + BEAT_S
+                for link in self._links.values():
+                    if not link.lost and (reason := link.overdue()):
+                        yield from self._lose(link, reason)
+
+    def close(self) -> None:
+        """Waits for the runners to go, so that no probe outlives the command."""
+        live = [link for link in self._links.values() if not link.lost]
+        for link in live:
+            link.end_input()
+        deadline = time.monotonic() + GOODBYE_S
+        for link in live:
+            link.reader.join(max(0, deadline - time.monotonic()))
+        for link in self._links.values():
+            link.close()
+
+    def _start(self, step: Step, port: int | None = None) -> Iterator[Output]:
+        if step.host not in self._links:
+            self._links[step.host] = Link(
+                step.host, self._transport, self._tools, self._deadlines, self._inbox, self._logins
+            )
+        link = self._links[step.host]
+        if link.lost:
+            yield from self._end(Output(step, "lost", stderr=link.lost))
+            return
+        number = self._id_of[step] = next(self._ids)
+        self._running[step.host][number] = step
+        tools = self._tools
+        prefix = tools.prefix if not tools.prefixed or step.tool in tools.prefixed else ()
+        extra: dict[str, Any] = {"port": port}
+        if step.listen:
+            extra = {"listen": step.listen.first_port, "ready_text": step.listen.ready_text}
+        argv = prefix + step.argv
+        link.send(kind="start", id=number, argv=argv, timeout_s=step.timeout_s, cpus=step.cpus, **extra)
+
+    def _handle(self, host: str, message: Message) -> Iterator[Output]:
+        kind = message.pop("kind")
+        if kind == "lost":
+            yield from self._lose(self._links[host], message["reason"])
+        elif step := self._running[host].get(message.pop("id")):
+            if kind == "ended":
+                yield from self._end(Output(step, **message))
+            else:
+                for client in self._clients.pop(step, []):
+                    yield from self._start(client, message["port"])
+
+    def _end(self, output: Output) -> Iterator[Output]:
+        step = output.step
+        if step in self._id_of:
+            del self._running[step.host][self._id_of.pop(step)]
+        if step.server and step.server in self._id_of:
+            self._links[step.server.host].send(kind="stop", id=self._id_of[step.server])
+        yield output
+        for client in self._clients.pop(step, []):
+            reason = output.problem or f"{step.tool} ended before it listened"
+            yield Output(client, "unstarted", stderr=f"on {step.host}, {reason}")
+        if output.ending == "lost":
+            for client, number in self._id_of.items():
+                if client.server is step:
+                    self._links[client.host].send(kind="stop", id=number)
+
+    def _lose(self, link: Link, reason: str) -> Iterator[Output]:
+        link.lost = link.lost or reason
+        link.close()
+        for step in list(self._running[link.host].values()):
+            yield from self._end(Output(step, "lost", stderr=link.lost))

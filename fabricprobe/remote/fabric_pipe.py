@@ -1,0 +1,134 @@
+"""The Fabric transport, for password logins."""
+
+import logging
+import os
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any
+
+import fabric
+import paramiko
+from paramiko.hostkeys import HostKeyEntry
+
+from fabricprobe.remote.pipes import CHANGED_KEY, UNKNOWN_KEY, Pipe, Refused, SshConfig, trusts_new_keys
+
+logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
+Settings = dict[str, list[str]]
+
+
+class KnownHosts(paramiko.MissingHostKeyPolicy):
+    """Fabric would accept any key. This holds a host to the keys that ssh knows for it."""
+
+    _writing = threading.Lock()
+
+    def __init__(self, settings: Settings) -> None:
+        host, port = settings["hostname"][0], settings["port"][0]
+        self.paramiko_name = host if port == "22" else f"[{host}]:{port}"
+        self.name = settings.get("hostkeyalias", [self.paramiko_name])[0]
+        self.trusts_new = trusts_new_keys(settings)
+        files = f"{settings['userknownhostsfile'][0]} {settings['globalknownhostsfile'][0]}"
+        self.files = [Path(name).expanduser() for name in files.split()]
+        self.lines = [line for path in self.files if path.is_file() for line in self._find(path)]
+
+    def _find(self, path: Path) -> list[str]:
+        argv = ["ssh-keygen", "-F", self.name, "-f", str(path)]
+        found = subprocess.run(argv, capture_output=True, text=True).stdout
+        return [line for line in found.splitlines() if not line.startswith("#")]
+
+    def install(self, client: paramiko.SSHClient) -> None:
+        client.set_missing_host_key_policy(self)
+        for line in self.lines:
+            entry = None if line.startswith("@") else HostKeyEntry.from_line(line)
+            if entry and entry.key and not self._revoked(entry.key):
+                client.get_host_keys().add(self.paramiko_name, entry.key.get_name(), entry.key)
+
+    def _revoked(self, key: paramiko.PKey) -> bool:
+        return any(line.startswith("@revoked") and key.get_base64() in line for line in self.lines)
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        if self._revoked(key):
+            raise Refused(CHANGED_KEY)
+        if not self.trusts_new:
+            raise Refused(UNKNOWN_KEY)
+        with self._writing, self.files[0].open("a") as known:
+            known.write(f"{self.name} {key.get_name()} {key.get_base64()}\n")
+
+
+class ChannelPipe:
+    def __init__(self, connection: Any, command: str) -> None:
+        self._connection = connection
+        self._channel = connection.transport.open_session()
+        self._channel.exec_command(command)
+        self._output = self._channel.makefile("rb", 1 << 16)
+
+    def write(self, data: bytes) -> None:
+        self._channel.sendall(data)
+
+    def read_line(self, limit: int) -> bytes:
+        return bytes(self._output.readline(limit))
+
+    def end_input(self) -> None:
+        self._channel.shutdown_write()
+
+    def complaint(self) -> str:
+        self._channel.status_event.wait(1)
+        said = self._channel.recv_stderr(8000) if self._channel.recv_stderr_ready() else b""
+        return said.decode(errors="replace")
+
+    def close(self) -> None:
+        _close(self._connection)
+
+
+def _close(connection: Any) -> None:
+    while isinstance(connection, fabric.Connection):
+        connection.client.close()
+        connection = connection.gateway
+
+
+class Fabric:
+    def __init__(self, config: SshConfig, connect_s: float, password: str | None) -> None:
+        self.config, self.connect_s, self.password = config, connect_s, password
+        # ssh has already read the SSH configuration, and no fabric.yaml should have a say.
+        self.blank = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
+
+    def __call__(self, host: str, command: str) -> Pipe:
+        connection = self._connection(host)
+        try:
+            connection.open()
+            return ChannelPipe(connection, command)
+        except (Refused, paramiko.SSHException, OSError, EOFError) as error:
+            _close(connection)
+            changed = isinstance(error, paramiko.BadHostKeyException)
+            raise Refused(CHANGED_KEY if changed else str(error) or "the connection closed") from None
+
+    def _connection(self, host: str, gateway: Any = None, depth: int = 0) -> Any:
+        if depth > 8:
+            raise Refused("the jump hosts lead round in a loop")
+        settings = self.config.lookup(host)
+        name, port, user = (settings[key][0] for key in ("hostname", "port", "user"))
+        if gateway is None and "proxyjump" in settings:
+            for jump in settings["proxyjump"][0].split(","):
+                gateway = self._connection(jump if "://" in jump else f"ssh://{jump}", gateway, depth + 1)
+        elif gateway is None and "proxycommand" in settings:
+            gateway = settings["proxycommand"][0]
+            for token, value in {"%h": name, "%p": port, "%r": user, "%n": host}.items():
+                gateway = gateway.replace(token, value)
+        keys = [os.path.expanduser(path) for path in settings.get("identityfile", [])]
+        connection = fabric.Connection(
+            name,
+            user=user,
+            port=int(port),
+            config=self.blank,
+            gateway=gateway,
+            connect_timeout=self.connect_s,
+            connect_kwargs={
+                "password": self.password,
+                "key_filename": [path for path in keys if os.path.isfile(path)],
+                "look_for_keys": False,
+                "banner_timeout": self.connect_s,
+                "auth_timeout": self.connect_s,
+            },
+        )
+        KnownHosts(settings).install(connection.client)
+        return connection

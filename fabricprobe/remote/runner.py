@@ -1,0 +1,229 @@
+"""Runs on a node: starts steps, holds them to their deadlines, and reports how each ended.
+
+It is sent down the connection and never stored, needs only Python 3.6, and never judges.
+Messages are JSON, one a line. Ours start with MARK, which sets them apart from login banners.
+"""
+
+import ctypes
+import json
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from typing import Any, Dict, List, Optional, Set
+
+MARK = "@fabricprobe "
+PORT = "{port}"
+MAX_OUTPUT_BYTES = 8000000
+PORT_ATTEMPTS = 4
+PR_SET_PDEATHSIG = 1
+LIBC = ctypes.CDLL(None)
+
+
+def send(**message: Any) -> None:
+    sys.stdout.write("\n" + MARK + json.dumps(message) + "\n")
+    sys.stdout.flush()
+
+
+def tcp_listeners() -> Set[int]:
+    ports = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        if os.path.exists(table):
+            with open(table) as lines:
+                rows = (line.split() for line in lines)
+                ports |= {int(row[1][-4:], 16) for row in rows if row[3] == "0A"}
+    return ports
+
+
+def can_bind(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return False
+    return True
+
+
+def cpu_set(cpu_list: str) -> Set[int]:
+    spans = (span.split("-") for span in cpu_list.split(",") if span)
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+
+
+class Job:
+    def __init__(self, step: Dict[str, Any], port: Optional[int], env: Dict[str, str]) -> None:
+        self.step = step
+        self.port = port
+        self.waiting = "listen" in step
+        self.deadline = time.monotonic() + step["timeout_s"]
+        cpus = cpu_set(step["cpus"]) & os.sched_getaffinity(0)
+
+        def prepare() -> None:
+            LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the runner itself is killed
+            if cpus:
+                os.sched_setaffinity(0, cpus)
+
+        self.process = subprocess.Popen(
+            [str(port) if word == PORT else word for word in step["argv"]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=env,
+            start_new_session=True,
+            preexec_fn=prepare,
+        )
+        self.pipes = [pipe for pipe in (self.process.stdout, self.process.stderr) if pipe]
+        self.output = [bytearray(), bytearray()]
+        for pipe in self.pipes:
+            os.set_blocking(pipe.fileno(), False)
+
+    def read(self, index: int) -> bool:
+        """Takes what is in a pipe. False once the pipe has closed."""
+        while len(self.output[index]) <= MAX_OUTPUT_BYTES:
+            try:
+                data = os.read(self.pipes[index].fileno(), 65536)
+            except BlockingIOError:
+                break
+            if not data:
+                return False
+            self.output[index] += data
+        return True
+
+    def exited(self) -> bool:
+        """Leaves the process unreaped, so that its group's id is still ours to signal."""
+        return bool(os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
+
+    def kill(self) -> None:
+        try:  # noqa: SIM105
+            os.killpg(self.process.pid, signal.SIGKILL)
+        except OSError:
+            pass
+
+
+class Runner:
+    def __init__(self) -> None:
+        self.jobs: Dict[int, Job] = {}
+        self.dying: List[Job] = []  # a process stuck in a driver must not hold up the rest
+        self.env = dict(os.environ)
+        self.patience_s = 60.0
+        self.heard_at = time.monotonic()
+        self.unread = b""
+        self.selector = selectors.DefaultSelector()
+        self.selector.register(0, selectors.EVENT_READ)
+
+    def serve(self) -> None:
+        send(kind="hello")
+        while time.monotonic() - self.heard_at < self.patience_s:
+            waiting = any(job.waiting for job in self.jobs.values())
+            for key, _ in self.selector.select(0.01 if waiting else 0.1 if self.jobs else 1):
+                if key.data:
+                    job, index = key.data
+                    if not job.pipes[index].closed and not job.read(index):
+                        self.selector.unregister(key.fd)
+                elif key.fd != 0:
+                    os.read(key.fd, 4096)  # a signal woke us
+                elif not self.listen_to_controller():
+                    return
+            self.check_jobs()
+
+    def listen_to_controller(self) -> bool:
+        data = os.read(0, 1 << 20)
+        *lines, self.unread = (self.unread + data).split(b"\n")
+        for line in lines:
+            message = json.loads(line.decode())
+            if message["kind"] == "setup":
+                self.set_up(message)
+            elif message["kind"] == "start":
+                self.start(message)
+            elif message["kind"] == "stop" and message["id"] in self.jobs:
+                self.finish(self.jobs[message["id"]], "stopped")
+            elif message["kind"] == "beat":
+                send(kind="beat")
+        self.heard_at = time.monotonic()
+        return bool(data)
+
+    def set_up(self, message: Dict[str, Any]) -> None:
+        self.patience_s = message["patience_s"]
+        path = [*message["path"], self.env.get("PATH", os.defpath), "/usr/sbin", "/sbin"]
+        self.env.update(PATH=":".join(path), LC_ALL="C", LANGUAGE="C")
+
+    def start(self, step: Dict[str, Any]) -> None:
+        port = step.get("port")
+        if "listen" in step:
+            taken = {job.port for job in self.jobs.values() if "listen" in job.step}
+            port = next(p for p in range(step["listen"], 65536) if p not in taken and can_bind(p))
+        try:
+            job = self.jobs[step["id"]] = Job(step, port, self.env)
+        except OSError as error:
+            status = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell says it
+            self.report(step, "exited", status, ["", str(error)], port)
+            return
+        for index, pipe in enumerate(job.pipes):
+            self.selector.register(pipe.fileno(), selectors.EVENT_READ, (job, index))
+
+    def check_jobs(self) -> None:
+        self.dying = [job for job in self.dying if job.process.poll() is None]
+        waiting = [job for job in self.jobs.values() if job.waiting]
+        ports = tcp_listeners() if any(not job.step["ready_text"] for job in waiting) else set()
+        for job in list(self.jobs.values()):
+            if job.exited():
+                self.finish(job, "exited")
+            elif max(map(len, job.output)) > MAX_OUTPUT_BYTES:
+                self.finish(job, "overflow")
+            elif time.monotonic() > job.deadline:
+                self.finish(job, "timeout")
+            elif job.waiting:
+                text = job.step["ready_text"].encode()
+                if text in job.output[0] if text else job.port in ports:
+                    job.waiting = False
+                    send(kind="listening", id=job.step["id"], port=job.port)
+
+    def finish(self, job: Job, ending: str) -> None:
+        del self.jobs[job.step["id"]]
+        if ending == "stopped" and job.exited():
+            ending = "exited"
+        job.kill()
+        for index, pipe in enumerate(job.pipes):
+            job.read(index)
+            if pipe.fileno() in self.selector.get_map():
+                self.selector.unregister(pipe.fileno())
+            pipe.close()
+        status = job.process.wait() if ending == "exited" else None
+        self.dying.append(job)
+        texts = [bytes(data[:MAX_OUTPUT_BYTES]).decode("utf-8", "replace") for data in job.output]
+        attempt = job.step.get("attempt", 1)
+        port_taken = "Couldn't listen" in texts[1] or "already in use" in texts[1]
+        if job.waiting and job.port and port_taken and attempt < PORT_ATTEMPTS:
+            self.start(dict(job.step, listen=job.port + 1, attempt=attempt + 1))
+        else:
+            self.report(job.step, ending, status, texts, job.port)
+
+    def report(
+        self, step: Dict[str, Any], ending: str, status: Optional[int], texts: List[str], port: Optional[int]
+    ) -> None:
+        send(kind="ended", id=step["id"], ending=ending, status=status, stdout=texts[0],
+             stderr=texts[1], clock_s=time.monotonic(), port=port)
+
+
+def main() -> None:
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(1))
+    runner = Runner()
+    # A child's exit wakes the loop at once, so no step waits for a tick to be reported.
+    wake_read, wake_write = os.pipe()
+    os.set_blocking(wake_write, False)
+    signal.set_wakeup_fd(wake_write)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    runner.selector.register(wake_read, selectors.EVENT_READ)
+    try:
+        runner.serve()
+    finally:
+        for job in runner.jobs.values():
+            job.kill()
+
+
+if __name__ == "__main__":
+    main()

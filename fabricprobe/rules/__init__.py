@@ -1,0 +1,1 @@
+"""Pure judgements of readings against a profile's limits."""

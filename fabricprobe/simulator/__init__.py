@@ -1,0 +1,1 @@
+"""A cluster that answers the real commands from a physical model."""

@@ -1,0 +1,1 @@
+"""What the operator says of the cluster: hosts, ports, switches and limits."""

@@ -1,0 +1,54 @@
+"""Host ranges such as gpu[001-064,070]."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from ClusterShell.NodeSet import NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSetException
+
+from fabricprobe.model import InputError
+
+MAX_HOSTS = 20_000
+HOST_NAME = re.compile(r"(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
+
+
+def expand(text: str) -> list[str]:
+    """The hosts in natural order. Commas, semicolons, spaces and new lines separate them."""
+    pattern = re.sub(r"[\s,;]+", ",", text).strip(",")
+    if not pattern:
+        raise InputError("the host list is empty")
+    if _upper_bound(pattern) > MAX_HOSTS:
+        raise InputError(f"the host list has more than the limit of {MAX_HOSTS:,} hosts")
+    if stray := re.search(r"[^\w.:@,!/\[\]-]", pattern, re.ASCII):
+        raise InputError(f"the host list {text[:80]!r} has the character {stray[0]!r}")
+    try:
+        hosts = list(NodeSet(pattern))
+    except (NodeSetException, RangeSetException, ValueError) as error:
+        raise InputError(f"cannot read the host list {text[:80]!r}: {error}") from None
+    for host in hosts:
+        if not HOST_NAME.fullmatch(host):
+            raise InputError(f"{host!r} is not a host name")
+    if not hosts:
+        raise InputError(f"the host list {text[:80]!r} leaves no host")
+    return sorted(hosts, key=natural)
+
+
+def _upper_bound(pattern: str) -> int:
+    """Counts without expanding, so that a mistyped range is refused at once."""
+
+    def size(ranges: str) -> int:
+        spans = re.findall(r"(\d{1,18})(?:-(\d{1,18}))?", ranges)
+        return sum(abs(int(last or first) - int(first)) + 1 for first, last in spans)
+
+    items = re.findall(r"(?:[^,!\[]|\[[^\]]*\]?)+", pattern)
+    return sum(math.prod(map(size, re.findall(r"\[([^\]]*)", item))) for item in items)
+
+
+def fold(hosts: Iterable[str]) -> str:
+    return str(NodeSet.fromlist(list(hosts)))
+
+
+def natural(name: str) -> list[str]:
+    """A sort key that puts mlx5_2 before mlx5_10."""
+    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]

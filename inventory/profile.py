@@ -1,0 +1,80 @@
+"""Limits and traffic settings. The values, with their sources, are in profiles/."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from fabricprobe.inventory.files import Section, read_yaml, validated
+from fabricprobe.model import InputError
+
+BUILT_IN = Path(__file__).parent / "profiles"
+LINK_LAYERS = {"infiniband": "InfiniBand", "ethernet": "Ethernet", "roce": "Ethernet"}
+
+Share = Annotated[float, Field(gt=0, le=1)]
+LinkLayer = Annotated[
+    Literal["InfiniBand", "Ethernet"],
+    BeforeValidator(lambda name: LINK_LAYERS.get(str(name).lower(), name)),
+]
+
+
+class Shape(Section):
+    """What each host should have. Whatever is unset comes from the majority."""
+
+    rails: PositiveInt | None = None
+    link_layer: LinkLayer | None = None
+    rate_gbps: PositiveFloat | None = None
+    expect_gbps: PositiveFloat | None = None  # for ports that by design carry less than their rate
+
+
+class Limits(Section):
+    share_of_rate: Share
+    share_of_peers: Share
+    duplex_share: Share
+    latency_us: PositiveFloat
+    bit_error_rate: PositiveFloat
+    idle_share: Share
+    pcie_efficiency: Share
+
+
+class Traffic(Section):
+    seconds: PositiveInt
+    message_bytes: PositiveInt
+    queue_pairs: PositiveInt
+    queue_depth: PositiveInt
+    ack_timeout: Annotated[int, Field(ge=1, le=31)]
+    latency_iterations: Annotated[int, Field(ge=5)]
+    first_port: Annotated[int, Field(ge=1024, le=65000)]
+    retest_rounds: PositiveInt
+
+
+class Deadlines(Section):
+    connect_s: PositiveFloat
+    silence_s: Annotated[float, Field(ge=2)]
+    command_s: PositiveFloat
+    reply_s: PositiveInt
+
+
+class Profile(Section):
+    version: Literal[1] = 1
+    shape: Shape = Shape()
+    limits: Limits
+    traffic: Traffic
+    deadlines: Deadlines
+    idle_processes: tuple[str, ...]
+
+
+def load_profile(name: str = "default") -> Profile:
+    """A built-in profile or a YAML file, laid over the default one."""
+    built_in = {path.stem: path for path in BUILT_IN.glob("*.yaml")}
+    path = built_in.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"no profile {name!r}: give a file or one of {', '.join(sorted(built_in))}")
+    data: dict[str, Any] = read_yaml(built_in["default"])
+    for key, value in read_yaml(path).items():
+        key = str(key).lower()
+        if isinstance(value, dict) and isinstance(data.get(key), dict):
+            data[key] |= value
+        elif value is not None:
+            data[key] = value
+    return validated(Profile, data, path)

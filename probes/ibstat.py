@@ -1,0 +1,74 @@
+"""ibstat: each RDMA port's state and rate."""
+
+import re
+from dataclasses import dataclass
+
+from fabricprobe.probes.text import Listing, Unreadable, blocks, fields, port_name
+
+COMMAND = ("ibstat",)
+# Up to FDR, InfiniBand's advertised rate includes its line code.
+DATA_RATES = {"2.5": 2, "10": 8, "20": 16, "40": 32, "40 (FDR10)": 40, "56": 54.5}
+
+
+@dataclass(frozen=True, slots=True)
+class PortState:
+    name: str
+    device: str
+    number: int
+    model: str
+    firmware: str
+    card_guid: str  # shared by the ports of one card
+    state: str
+    physical_state: str
+    rate_gbps: float  # means nothing on a port that is down
+    data_gbps: float
+    lid: int
+    link_layer: str
+
+    @property
+    def active(self) -> bool:
+        return self.state == "Active" and self.physical_state == "LinkUp"
+
+
+def parse(text: str, host: str = "") -> Listing[PortState]:
+    """`host` keeps apart the cards of different hosts where their GUIDs are all zero."""
+    adapters = blocks(r"^[ \t]*CA '([^'\n]+)'", text)
+    panic = re.search(r"ibpanic: (?:\[\d+\] )?(.*)", text)
+    if not adapters and not panic:
+        raise Unreadable("no line such as \"CA 'mlx5_0'\"")
+    ports = []
+    cut_short = f"ibstat gave up: {panic[1]}" if panic else ""
+    for device, body in adapters:
+        card = fields(body)
+        whole = [
+            (int(number), values)
+            for number, port in blocks(r"^[ \t]*Port (\d{1,3}):", body)
+            if (values := fields(port)).get("Link layer") in ("InfiniBand", "Ethernet", "Unknown")
+        ]
+        if not whole or card.get("Number of ports") != str(len(whole)):
+            cut_short = cut_short or f"ibstat's output stops inside {device}"
+        ports += [_port(host, device, card, number, values) for number, values in whole]
+    return Listing(tuple(ports), cut_short)
+
+
+def _port(host: str, device: str, card: dict[str, str], number: int, port: dict[str, str]) -> PortState:
+    try:
+        rate = float(port["Rate"].partition(" ")[0])
+        infiniband = port["Link layer"] == "InfiniBand"
+        guid = card.get("System image GUID", "")
+        return PortState(
+            name=port_name(device, number),
+            device=device,
+            number=number,
+            model=card.get("CA type", ""),
+            firmware=card.get("Firmware version", ""),
+            card_guid=guid if guid.strip("0x") else f"{host}:{device}",
+            state=port["State"],
+            physical_state=port["Physical state"],
+            rate_gbps=rate,
+            data_gbps=DATA_RATES.get(port["Rate"], rate) if infiniband else rate,
+            lid=int(port["Base lid"]),
+            link_layer=port["Link layer"],
+        )
+    except (KeyError, ValueError) as error:
+        raise Unreadable(f"port {number} of {device} lacks or garbles a line: {error}") from None

@@ -1,0 +1,121 @@
+"""PCIe link speed and width: from lspci as root, and from sysfs for anyone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from fabricprobe.probes.sysfs import PCI_ADDRESS
+from fabricprobe.probes.text import Listing, Unreadable, script
+
+Kind = Literal["card", "gpu", "other"]
+FABRIC_CARD = re.compile(
+    r"Infiniband controller|(Ethernet|Network) controller.*"
+    r"(Mellanox|NVIDIA|NetXtreme-E|BCM57[456]\d\d\b|E8[13]0|Elastic Fabric|Pensando|Omni-Path)"
+)
+GPU = re.compile(r"3D controller|Processing accelerators|(VGA|Display).*(NVIDIA|Instinct)")
+SYSFS_FILES = ("current_link_speed", "current_link_width", "max_link_speed", "max_link_width")
+
+
+class Link(NamedTuple):
+    speed_gts: float
+    width: int
+
+    @property
+    def gbps(self) -> float:
+        line_code = 8 / 10 if self.speed_gts < 8 else 128 / 130
+        return self.speed_gts * self.width * line_code
+
+    def __str__(self) -> str:
+        return f"{self.speed_gts:g} GT/s x{self.width}"
+
+
+@dataclass(frozen=True, slots=True)
+class PciDevice:
+    address: str
+    description: str = ""
+    kind: Kind = "other"
+    parent: str | None = None
+    bridge: bool = False
+    capable: Link | None = None  # None where it is hidden or unknown, as on a virtual function
+    current: Link | None = None
+    answers: bool = True
+    acs_redirect: bool = False
+    serial: str | None = None
+
+
+def command(addresses: Iterable[str]) -> tuple[str, ...]:
+    return script("lspci", 'for a; do lspci -D -vv -s "$a" || exit; done', *addresses)
+
+
+def sysfs_command(addresses: Iterable[str]) -> tuple[str, ...]:
+    files = (f"/sys/bus/pci/devices/{a}/{name}" for a in addresses for name in SYSFS_FILES)
+    return ("grep", "-sH", ".", *files)
+
+
+def parse(text: str) -> Listing[PciDevice]:
+    heading = r"^((?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) (.+)"
+    pieces = re.split(heading, text, flags=re.MULTILINE)
+    found = list(zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True))
+    if not found:
+        raise Unreadable("no line such as '1a:00.0 Infiniband controller: ...'")
+    bridge_to = {
+        address[:-7] + bus[1]: address
+        for address, _, body in found
+        if (bus := re.search(r"Bus: primary=\w+, secondary=(\w+)", body))
+    }
+    devices, cut_short = [], ""
+    for address, description, body in found:
+        if "LnkCap:" in body and not re.search(r"LnkSta:.*Width x\d+\D", body):
+            cut_short = f"lspci's output stops inside {address}"
+            body = ""
+        serial = re.search(r"\[SN\] Serial number: (\S+)", body)
+        parent = bridge_to.get(address[:-5])
+        devices.append(
+            PciDevice(
+                address,
+                description.strip(),
+                _kind(description),
+                parent if parent != address else None,
+                bridge=description.startswith("PCI bridge"),
+                capable=_link("LnkCap", body),
+                current=_link("LnkSta", body),
+                answers="Unknown header type 7f" not in body and "(rev ff)" not in description,
+                acs_redirect=bool(re.search(r"ACSCtl:.*(ReqRedir|CmpltRedir)\+", body)),
+                serial=serial[1] if serial else None,
+            )
+        )
+    return Listing(tuple(devices), cut_short)
+
+
+def _kind(description: str) -> Kind:
+    return "card" if FABRIC_CARD.match(description) else "gpu" if GPU.match(description) else "other"
+
+
+def _link(register: str, body: str) -> Link | None:
+    found = re.search(rf"{register}:[^\n]*?Speed ([\d.]+)GT/s[^\n]*?Width x([1-9]\d?)", body)
+    return Link(float(found[1]), int(found[2])) if found else None
+
+
+def parse_sysfs(text: str) -> Listing[PciDevice]:
+    values: dict[str, dict[str, str]] = defaultdict(dict)
+    for address, name, value in re.findall(rf"({PCI_ADDRESS})/(\w+_link_\w+):(.*)", text):
+        values[address][name] = value
+    if not values:
+        raise Unreadable("no line such as '.../0000:1a:00.0/current_link_speed:32.0 GT/s PCIe'")
+
+    def link(files: dict[str, str], which: str) -> Link | None:
+        speed = re.match(r"(\d+(?:\.\d+)?) GT/s", files.get(f"{which}_link_speed", ""))
+        width = files.get(f"{which}_link_width", "").strip()
+        known = speed and width in ("1", "2", "4", "8", "12", "16", "32")
+        return Link(float(speed[1]), int(width)) if speed and known else None
+
+    partial = [address for address, files in values.items() if len(files) < len(SYSFS_FILES)]
+    return Listing(
+        tuple(
+            PciDevice(address, kind="card", capable=link(files, "max"), current=link(files, "current"))
+            for address, files in values.items()
+        ),
+        f"some link files of {partial[0]} are missing" if partial else "",
+    )

@@ -1,0 +1,110 @@
+"""perftest: ib_write_bw, ib_read_bw and ib_write_lat."""
+
+import re
+from dataclasses import dataclass
+
+from fabricprobe.model.steps import PORT
+from fabricprobe.model.traffic import Port
+from fabricprobe.probes.text import Unreadable
+
+MIB_TO_GBPS = 2**20 * 8 / 1e9
+TO_GBPS = {"Gb": 1.0, "MB": MIB_TO_GBPS, "MiB": MIB_TO_GBPS}  # perftest's MB has always meant MiB
+COLUMN = re.compile(r"(?:BW |MsgRate (?=P)|[\d.]+% |tps )?\S+")
+ROW = re.compile(r"[ \t]*\d{1,12}(?:[ \t]+(?:\d+(?:\.\d+)?|-?nan|inf))+[ \t]*")
+FAILURE = re.compile(r"Failed status(?: \d+|-[^(\n]*\(\d+\))")
+ERROR = re.compile(r"^[ \t]*((?:Couldn't|Unable to|Failed to|Can't|IB device) .*)", re.MULTILINE)
+LATENCY_COLUMNS = {
+    "t_typical[usec]": "typical_us",
+    "t_avg[usec]": "average_us",
+    "t_max[usec]": "max_us",
+    "99% percentile[usec]": "p99_us",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    bytes: int
+    iterations: int
+    average_gbps: float | None = None  # the peak is left out: a timed run prints 0.00 for it
+    typical_us: float | None = None
+    average_us: float | None = None
+    max_us: float | None = None
+    p99_us: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Perftest:
+    test: str  # a bidirectional test reports the sum of both directions
+    device: str
+    link_type: str
+    mtu: int | None
+    rows: tuple[Row, ...]
+    finished: bool
+    failure: str  # a completion error: the fabric lost the traffic
+    error: str  # the test could not be set up
+
+    @property
+    def largest(self) -> Row:
+        return max(reversed(self.rows), key=lambda row: row.bytes)
+
+
+def command(tool: str, port: Port, ack_timeout: int, *options: str) -> tuple[str, ...]:
+    """The server's command. The client's has the same options, then the server's address."""
+    gid = () if port.gid_index is None else ("-x", str(port.gid_index))
+    device = ("-d", port.device, "-i", str(port.number), *gid)
+    return (tool, *device, "-p", PORT, "-F", "-u", str(ack_timeout), *options)
+
+
+def bandwidth_options(seconds: int, size: int, queue_pairs: int, depth: int) -> list[str]:
+    return f"--report_gbits -D {seconds} -s {size} -q {queue_pairs} -t {depth}".split()
+
+
+def latency_options(iterations: int) -> list[str]:
+    return ["-n", str(iterations)]
+
+
+def parse(text: str) -> Perftest:
+    columns: list[str] = []
+    rows: list[Row] = []
+    finished = False
+    for line in text.splitlines():
+        if line.lstrip().startswith("#bytes"):
+            columns = COLUMN.findall(line)
+        elif columns and ROW.fullmatch(line):
+            finished = False
+            if len(values := line.split()) == len(columns):
+                rows.append(_row(dict(zip(columns, values, strict=True)), line))
+        elif rows and line.strip().startswith("-" * 20):
+            finished = True
+    test = re.search(r"\b(?:RDMA_\w+|Send|Atomic \w+)(?: \w+)? (?:BW|Latency) Test", text)
+    failure = FAILURE.search(text) or re.search("Completion with error", text)
+    error = ERROR.search(text)
+    if not (columns or test or failure or error or "Waiting for client" in text):
+        raise Unreadable("no table with a '#bytes' heading")
+    mtu = _setting("Mtu", text).removesuffix("[B]")
+    return Perftest(
+        test=test[0] if test else "",
+        device=_setting("Device", text),
+        link_type=_setting("Link type", text),
+        mtu=int(mtu) if mtu.isdecimal() else None,
+        rows=tuple(rows),
+        finished=finished,
+        failure=failure[0] if failure else "",
+        error=error[1].strip() if error else "",
+    )
+
+
+def _setting(name: str, text: str) -> str:
+    found = re.search(rf"{name}[ \t]+: (\S+)", text)
+    return found[1] if found else ""
+
+
+def _row(cells: dict[str, str], line: str) -> Row:
+    figures = {name: float(cells[head]) for head, name in LATENCY_COLUMNS.items() if head in cells}
+    for unit, factor in TO_GBPS.items():
+        if average := cells.get(f"BW average[{unit}/sec]"):
+            figures["average_gbps"] = round(float(average) * factor, 6)
+    iterations = cells.get("#iterations", "")
+    if not figures or not iterations.isdecimal() or not all(x < 1e12 for x in figures.values()):
+        raise Unreadable(f"no bandwidth or latency in the row {line.strip()!r}")
+    return Row(int(cells["#bytes"]), int(iterations), **figures)

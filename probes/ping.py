@@ -1,0 +1,32 @@
+"""ping: whether one port's address reaches another's."""
+
+import re
+from dataclasses import dataclass
+
+from fabricprobe.probes.text import Unreadable
+
+
+@dataclass(frozen=True, slots=True)
+class Ping:
+    sent: int | None  # None without the closing summary
+    received: int
+    average_ms: float | None = None
+    failure: str = ""
+
+
+def command(source: str, target: str, deadline_s: int) -> tuple[str, ...]:
+    """With -w, ping keeps asking until it has its one reply."""
+    return ("ping", "-n", "-c", "1", "-w", str(deadline_s), "-I", source, target)
+
+
+def parse(text: str) -> Ping:
+    if summary := re.search(r"(\d+) packets transmitted, (\d+) (?:packets )?received", text):
+        average = re.search(r"min/avg/max\S* = [\d.]+/(\d+\.\d+)/", text)
+        sent, received = int(summary[1]), int(summary[2])
+        failure = "" if received else f"no reply to {sent} pings"
+        return Ping(sent, received, float(average[1]) if average else None, failure)
+    if no_route := re.search(r"connect: (Network is unreachable|No route to host)", text):
+        return Ping(0, 0, failure=no_route[1])
+    if not re.search(r"^[ \t]*PING |bytes from ", text, re.MULTILINE):
+        raise Unreadable("no line such as 'PING 192.0.2.1'")
+    return Ping(None, text.count("bytes from "))

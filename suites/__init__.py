@@ -1,0 +1,1 @@
+"""The checks that `accept` runs, as pytest tests."""
