@@ -46,7 +46,7 @@ class Switch(Section):
 
 
 class Tools(Section):
-    python: Words = Field(("python3",), min_length=1)
+    python: Words = Field(default=("python3",), min_length=1)
     path: Names = ()
     setup: str = ""
     prefix: Words = ()

@@ -69,7 +69,9 @@ def load_profile(name: str = "default") -> Profile:
     built_in = {path.stem: path for path in BUILT_IN.glob("*.yaml")}
     path = built_in.get(name, Path(name))
     if not path.is_file():
-        raise InputError(f"no profile {name!r}: give a file or one of {', '.join(sorted(built_in))}")
+        raise InputError(
+            f"no profile {name!r}: give a file or one of {', '.join(sorted(built_in))}"
+        )
     data: dict[str, Any] = read_yaml(built_in["default"])
     for key, value in read_yaml(path).items():
         key = str(key).lower()

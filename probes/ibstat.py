@@ -51,7 +51,9 @@ def parse(text: str, host: str = "") -> Listing[PortState]:
     return Listing(tuple(ports), cut_short)
 
 
-def _port(host: str, device: str, card: dict[str, str], number: int, port: dict[str, str]) -> PortState:
+def _port(
+    host: str, device: str, card: dict[str, str], number: int, port: dict[str, str]
+) -> PortState:
     try:
         rate = float(port["Rate"].partition(" ")[0])
         infiniband = port["Link layer"] == "InfiniBand"

@@ -90,7 +90,9 @@ def parse(text: str) -> Listing[PciDevice]:
 
 
 def _kind(description: str) -> Kind:
-    return "card" if FABRIC_CARD.match(description) else "gpu" if GPU.match(description) else "other"
+    return (
+        "card" if FABRIC_CARD.match(description) else "gpu" if GPU.match(description) else "other"
+    )
 
 
 def _link(register: str, body: str) -> Link | None:
@@ -111,10 +113,13 @@ def parse_sysfs(text: str) -> Listing[PciDevice]:
         known = speed and width in ("1", "2", "4", "8", "12", "16", "32")
         return Link(float(speed[1]), int(width)) if speed and known else None
 
-    partial = [address for address, files in values.items() if len(files) < len(SYSFS_FILES)]
+    # This file is read last, and unlike the current values it never fails to read.
+    partial = [address for address, files in values.items() if "max_link_width" not in files]
     return Listing(
         tuple(
-            PciDevice(address, kind="card", capable=link(files, "max"), current=link(files, "current"))
+            PciDevice(
+                address, kind="card", capable=link(files, "max"), current=link(files, "current")
+            )
             for address, files in values.items()
         ),
         f"some link files of {partial[0]} are missing" if partial else "",

@@ -20,7 +20,7 @@ for i in '?' '??' '[12]??'; do
 done
 for d in *; do
   link=/sys/class/infiniband/$d/device
-  if [ ! -e "$link" ] && [ -e "$d/parent" ]; then read -r n <"$d/parent"; link=/sys/class/net/$n/device; fi
+  [ ! -e "$link" ] && [ -e "$d/parent" ] && read -r n <"$d/parent" && link=/sys/class/net/$n/device
   (cd -P "$link" 2>/dev/null && echo "$d/path:$PWD")
 done
 exit 0""",

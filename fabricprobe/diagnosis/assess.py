@@ -25,10 +25,15 @@ class Assessment:
     untestable: dict[Port, str] = field(default_factory=dict)
 
     @property
+    def ports_of_faults(self) -> list[Port]:
+        """The bad ports, and the ends of the bad paths that were not cleared by other flows."""
+        bad = (reading.flow for readings in self.bad_pairs.values() for reading in readings)
+        ends = (end for flow in bad for end in flow.ends if not self.ledger.cleared(end, flow.tool))
+        return list(dict.fromkeys([*self.bad_ports, *(port for port, _ in ends)]))
+
+    @property
     def blamed(self) -> set[Port]:
-        if self.bad_rail:
-            return set(self.rail.ports)
-        return set(self.bad_ports).union(*self.bad_pairs)
+        return set(self.rail.ports if self.bad_rail else self.ports_of_faults)
 
 
 def assess(rail: Rail, ledger: Ledger, tools: Sequence[str], lost: Collection[str]) -> Assessment:
@@ -81,7 +86,9 @@ class _Case:
                 if self.ledger.cleared(flow.ends[flow.source is port], flow.tool)
                 for reading in self.ledger.open[flow]
             ]
-            others = [r for flow in flows for r in self.ledger.open[flow] if r not in against_proven]
+            others = [
+                r for flow in flows for r in self.ledger.open[flow] if r not in against_proven
+            ]
             if self.ledger.confirmed(against_proven, besides=len(others)):
                 self.found.bad_ports[port] = against_proven + others
         self.out.update(self.found.bad_ports)
@@ -94,18 +101,27 @@ class _Case:
         ports = [port for port in self.rail.ports if port not in self.out]
         for tool in self.tools:
             bad = [r for r in self.ledger.bad if r.flow.tool == tool and self.in_play(r.flow)]
-            if tool in self.ledger.working or len(ports) < 3 or len({r.flow for r in bad}) < len(ports):
+            if (
+                tool in self.ledger.working
+                or len(ports) < 3
+                or len({r.flow for r in bad}) < len(ports)
+            ):
                 continue
             if self.found.bad_ports:
                 return False  # the flows of this tool may all have met a bad port
             if sum(r.retest and self.ledger.bar.counts(r) for r in bad) >= 2:
                 self.found.bad_rail = bad
-            elif sum(r.retest for port in ports for r in self.ledger.errors[port]) > 2 * ERRORS_TO_GIVE_UP:
+            elif (
+                sum(r.retest for port in ports for r in self.ledger.errors[port])
+                > 2 * ERRORS_TO_GIVE_UP
+            ):
                 return False
             else:
                 # Next but one, which finds the good pair when every second port is bad.
                 turn = sum(reading.retest for reading in bad)
-                self.doubt_flow(Flow(tool, ports[turn % len(ports)], ports[(turn + 2) % len(ports)]))
+                self.doubt_flow(
+                    Flow(tool, ports[turn % len(ports)], ports[(turn + 2) % len(ports)])
+                )
             return True
         return False
 
@@ -140,7 +156,7 @@ class _Case:
         readings = [reading for flow in flows for reading in self.ledger.open[flow]]
         if any(self.ledger.confirmed(self.ledger.open[flow]) for flow in flows):
             self.found.bad_pairs[pair] = readings
-        elif not any([self.gave_up(port) for port in pair]):
+        elif not [port for port in pair if self.gave_up(port)]:
             self.doubt_flow(flows[0])
 
     def doubt_unproven(self) -> None:
@@ -154,7 +170,10 @@ class _Case:
                 continue
             tool = self.tools[0] if ways else unrun[0]
             partners = [
-                (way, self.partners(port, way, tool) or self.partners(port, way, tool, proven=False))
+                (
+                    way,
+                    self.partners(port, way, tool) or self.partners(port, way, tool, proven=False),
+                )
                 for way in ways or ["send"]
             ]
             if all(found for _, found in partners):
@@ -162,8 +181,10 @@ class _Case:
             else:
                 self.found.untestable[port] = "no healthy partner is left on its rail"
 
-    def partners(self, port: Port, way: Direction, tool: str, proven: bool = True) -> tuple[Port, ...]:
-        """Best first: under the same leaf, not met before, and near, so likely under the same leaf."""
+    def partners(
+        self, port: Port, way: Direction, tool: str, proven: bool = True
+    ) -> tuple[Port, ...]:
+        """Best first: under the same leaf, not met before, and near in name."""
 
         def suits(other: Port) -> bool:
             fit = other not in self.out and (other.gbps >= port.gbps or tool not in BANDWIDTH_TOOLS)
@@ -191,17 +212,23 @@ class _Case:
             reading
             for reading in self.ledger.errors[port]
             if reading.retest
-            and not self.ledger.cleared(reading.flow.ends[reading.flow.target is port], reading.flow.tool)
+            and not self.ledger.cleared(
+                reading.flow.ends[reading.flow.target is port], reading.flow.tool
+            )
         ]
         every = [reading for reading in self.ledger.errors[port] if reading.retest]
         if len(own) > ERRORS_TO_GIVE_UP or len(every) > 4 * ERRORS_TO_GIVE_UP:
             self.found.untestable[port] = every[-1].error
         return port in self.found.untestable
 
-    def add_doubt(self, port: Port, tool: str, partners: Sequence[tuple[Direction, tuple[Port, ...]]]) -> None:
+    def add_doubt(
+        self, port: Port, tool: str, partners: Sequence[tuple[Direction, tuple[Port, ...]]]
+    ) -> None:
         if not self.gave_up(port):
             chosen = tuple(partners if tool in BANDWIDTH_TOOLS else partners[:1])
-            self.found.doubts.append(Doubt(self.rail, tool, port, None, chosen, self.ledger.retests[port]))
+            self.found.doubts.append(
+                Doubt(self.rail, tool, port, None, chosen, self.ledger.retests[port])
+            )
 
     def doubt_flow(self, flow: Flow) -> None:
         tries = self.ledger.retests[flow.source]

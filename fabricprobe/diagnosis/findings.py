@@ -31,7 +31,12 @@ def explain(case: Assessment, unfinished: str, check: Check) -> None:
     blamed = case.blamed
     for reading in case.ledger.bad:
         flow = reading.flow
-        if reading.failure and flow.tool != "ping" and flow in case.ledger.passed and blamed.isdisjoint(flow[1:]):
+        if (
+            reading.failure
+            and flow.tool != "ping"
+            and flow in case.ledger.passed
+            and blamed.isdisjoint(flow[1:])
+        ):
             check.findings.append(
                 Finding(
                     f"{flow.source} {flow.target}",
@@ -39,7 +44,15 @@ def explain(case: Assessment, unfinished: str, check: Check) -> None:
                     "warning",
                     f"{flow} failed, then passed.",
                     "Run the test again; a fault that comes and goes needs a longer one.",
-                    (Suspect("unknown", flow.source.node, flow.source.name, flow.target.node, flow.target.name),),
+                    (
+                        Suspect(
+                            "unknown",
+                            flow.source.node,
+                            flow.source.name,
+                            flow.target.node,
+                            flow.target.name,
+                        ),
+                    ),
                     _evidence([reading], bar),
                 )
             )
@@ -59,7 +72,9 @@ def _port(case: Assessment, port: Port, readings: list[Reading]) -> Finding:
         parts, action = ("config", "cable", "port"), f"{ADDRESS_ACTION} {SWAP}"
     elif symptom == "latency":
         parts = ("host", "config", "card")
-        action = "Check the host's power-saving settings, and what else runs on the card's processors."
+        action = (
+            "Check the host's power-saving settings, and what else runs on the card's processors."
+        )
     elif loopbacks:
         says += ", while its loopback is clean"
     return Finding(
@@ -90,7 +105,11 @@ def _pair(case: Assessment, pair: frozenset[Port], readings: list[Reading]) -> F
         action = "Test again with a third, healthy host, or replace one of the two cables."
         if symptom == "unreachable":
             action = f"Check both ports' addresses, routes and VLANs. {action}"
-        suspects = (Suspect("unknown", *between), _suspect("cable", first), _suspect("cable", second))
+        suspects = (
+            Suspect("unknown", *between),
+            _suspect("cable", first),
+            _suspect("cable", second),
+        )
     return Finding(
         f"{first} {second}",
         symptom,
@@ -154,10 +173,16 @@ def _severity(readings: list[Reading], bar: Bar) -> Severity:
 def _evidence(readings: list[Reading], bar: Bar) -> tuple[Evidence, ...]:
     def shown(reading: Reading) -> Evidence:
         flow, limit = reading.flow, bar.limit(reading.flow)
-        alone = ", alone" if reading.alone and flow.tool in BANDWIDTH_TOOLS and not flow.loopback else ""
+        alone = (
+            ", alone"
+            if reading.alone and flow.tool in BANDWIDTH_TOOLS and not flow.loopback
+            else ""
+        )
         if reading.failure:
             return Evidence(f"{flow}{alone}", reading.failure)
-        return Evidence(f"{flow}{alone}", reading.value, limit and float(f"{limit:.4g}"), UNITS[flow.tool])
+        return Evidence(
+            f"{flow}{alone}", reading.value, limit and float(f"{limit:.4g}"), UNITS[flow.tool]
+        )
 
     strongest_first = sorted(readings, key=lambda reading: not bar.counts(reading))
     return tuple(map(shown, strongest_first[:MOST_EVIDENCE]))

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 Verdict = Literal["pass", "fault", "incomplete"]
 Severity = Literal["fault", "warning"]
-Part = Literal["cable", "optic", "port", "card", "gpu", "switch", "host", "config", "job", "unknown"]
+Part = Literal[
+    "cable", "optic", "port", "card", "gpu", "switch", "host", "config", "job", "unknown"
+]
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fault": 1, "incomplete": 3}
 
 

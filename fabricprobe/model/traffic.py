@@ -63,7 +63,7 @@ class Flow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """One flow's outcome: a value, a failure in the fabric, or an error that kept it from running."""
+    """One flow's outcome: a value, a failure in the fabric, or an error in setting it up."""
 
     flow: Flow
     value: float | None = None

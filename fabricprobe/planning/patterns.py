@@ -47,7 +47,9 @@ def cover(rails: Sequence[Rail], tools: Sequence[str], pattern: str) -> list[lis
             [
                 Flow(tool, source, target)
                 for rail in rails
-                for source, target in (PATTERNS[pattern] if len(rail.ports) > 1 else ring)(rail.ports[::step])
+                for source, target in (PATTERNS[pattern] if len(rail.ports) > 1 else ring)(
+                    rail.ports[::step]
+                )
             ]
         )
     return plan

@@ -82,7 +82,9 @@ class RealCluster:
         if step.listen:
             extra = {"listen": step.listen.first_port, "ready_text": step.listen.ready_text}
         argv = prefix + step.argv
-        link.send(kind="start", id=number, argv=argv, timeout_s=step.timeout_s, cpus=step.cpus, **extra)
+        link.send(
+            kind="start", id=number, argv=argv, timeout_s=step.timeout_s, cpus=step.cpus, **extra
+        )
 
     def _handle(self, host: str, message: Message) -> Iterator[Output]:
         kind = message.pop("kind")

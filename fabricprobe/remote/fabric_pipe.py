@@ -11,7 +11,14 @@ import fabric
 import paramiko
 from paramiko.hostkeys import HostKeyEntry
 
-from fabricprobe.remote.pipes import CHANGED_KEY, UNKNOWN_KEY, Pipe, Refused, SshConfig, trusts_new_keys
+from fabricprobe.remote.pipes import (
+    CHANGED_KEY,
+    UNKNOWN_KEY,
+    Pipe,
+    Refused,
+    SshConfig,
+    trusts_new_keys,
+)
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
 Settings = dict[str, list[str]]
@@ -46,7 +53,9 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
     def _revoked(self, key: paramiko.PKey) -> bool:
         return any(line.startswith("@revoked") and key.get_base64() in line for line in self.lines)
 
-    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+    def missing_host_key(
+        self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey
+    ) -> None:
         if self._revoked(key):
             raise Refused(CHANGED_KEY)
         if not self.trusts_new:
@@ -100,7 +109,9 @@ class Fabric:
         except (Refused, paramiko.SSHException, OSError, EOFError) as error:
             _close(connection)
             changed = isinstance(error, paramiko.BadHostKeyException)
-            raise Refused(CHANGED_KEY if changed else str(error) or "the connection closed") from None
+            raise Refused(
+                CHANGED_KEY if changed else str(error) or "the connection closed"
+            ) from None
 
     def _connection(self, host: str, gateway: Any = None, depth: int = 0) -> Any:
         if depth > 8:
@@ -109,7 +120,9 @@ class Fabric:
         name, port, user = (settings[key][0] for key in ("hostname", "port", "user"))
         if gateway is None and "proxyjump" in settings:
             for jump in settings["proxyjump"][0].split(","):
-                gateway = self._connection(jump if "://" in jump else f"ssh://{jump}", gateway, depth + 1)
+                gateway = self._connection(
+                    jump if "://" in jump else f"ssh://{jump}", gateway, depth + 1
+                )
         elif gateway is None and "proxycommand" in settings:
             gateway = settings["proxycommand"][0]
             for token, value in {"%h": name, "%p": port, "%r": user, "%n": host}.items():

@@ -49,7 +49,9 @@ class Link:
         self._greeted = threading.Event()
         self._heard_at: float | None = None
         self.send(kind="setup", path=tools.path, patience_s=3 * deadlines.silence_s)
-        self.reader = threading.Thread(target=self._read, args=(transport, runner_command(tools)), daemon=True)
+        self.reader = threading.Thread(
+            target=self._read, args=(transport, runner_command(tools)), daemon=True
+        )
         self.reader.start()
 
     def send(self, **message: Any) -> None:
@@ -100,7 +102,7 @@ class Link:
     def _write(self, pipe: Pipe) -> None:
         with contextlib.suppress(OSError, EOFError, ValueError):  # the reader reports a broken pipe
             pipe.write(RUNNER)
-            # Until the runner has started, Python's own buffer would swallow what follows its source.
+            # Until the runner starts, Python's own buffer would swallow what follows it.
             while not self._greeted.wait(BEAT_S):
                 if self.lost:
                     return

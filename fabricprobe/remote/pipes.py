@@ -39,7 +39,11 @@ class ProcessPipe:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         # Its own session, so that Ctrl-C reaches us alone and we can end the remote work in order.
         self._process = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, start_new_session=True
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._stderr,
+            start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
@@ -80,7 +84,11 @@ class SshConfig:
     def lookup(self, host: str) -> dict[str, list[str]]:
         try:
             done = subprocess.run(
-                [*self.ssh, "-G", "--", host], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30
+                [*self.ssh, "-G", "--", host],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=30,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Refused(f"cannot run ssh here: {error}") from None
@@ -118,5 +126,7 @@ def one_line(complaint: str) -> str:
     if "Host key verification failed" in complaint:
         return UNKNOWN_KEY
     lines = [line.strip() for line in complaint.splitlines() if line.strip()]
-    telling = [line for line in lines if not re.match(r"Connection closed by UNKNOWN|kex_exchange", line)]
+    telling = [
+        line for line in lines if not re.match(r"Connection closed by UNKNOWN|kex_exchange", line)
+    ]
     return (telling or lines or ["the connection closed"])[-1][:200]

@@ -202,10 +202,23 @@ class Runner:
             self.report(job.step, ending, status, texts, job.port)
 
     def report(
-        self, step: Dict[str, Any], ending: str, status: Optional[int], texts: List[str], port: Optional[int]
+        self,
+        step: Dict[str, Any],
+        ending: str,
+        status: Optional[int],
+        texts: List[str],
+        port: Optional[int],
     ) -> None:
-        send(kind="ended", id=step["id"], ending=ending, status=status, stdout=texts[0],
-             stderr=texts[1], clock_s=time.monotonic(), port=port)
+        send(
+            kind="ended",
+            id=step["id"],
+            ending=ending,
+            status=status,
+            stdout=texts[0],
+            stderr=texts[1],
+            clock_s=time.monotonic(),
+            port=port,
+        )
 
 
 def main() -> None:

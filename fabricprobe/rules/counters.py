@@ -31,7 +31,9 @@ def readable(node: str, port: str, counters: Counters, check: Check) -> None:
 def judge_totals(counters: Counters, check: Check) -> None:
     """One reading cannot tell the age of an error, so it gives a warning at most."""
     readable("", counters.port, counters, check)
-    if seen := [Evidence(n, counters.values[n], 0) for n in ERRORS + FLAPS if counters.values.get(n)]:
+    if seen := [
+        Evidence(n, counters.values[n], 0) for n in ERRORS + FLAPS if counters.values.get(n)
+    ]:
         says = "has counted errors or link drops of unknown age."
         action = "Read the counters again after a load: only their growth convicts."
         check.findings.append(
@@ -55,7 +57,9 @@ def judge_growth(
     limits = {name: 0 if name in FLAPS else int(allowed) for name in grown}
     if grown:
         flapped = any(name in FLAPS for name in grown)
-        says = "lost or retrained its link" if flapped else f"counted {max(grown.values()):,} errors"
+        says = (
+            "lost or retrained its link" if flapped else f"counted {max(grown.values()):,} errors"
+        )
         check.findings.append(
             at_port(
                 node,

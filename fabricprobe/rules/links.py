@@ -36,7 +36,9 @@ def at_port(
 
 
 def judge_seat(seat: Seat) -> Finding | None:
-    def found(symptom: str, says: str, action: str, parts: Iterable[Part], *seen: Evidence) -> Finding:
+    def found(
+        symptom: str, says: str, action: str, parts: Iterable[Part], *seen: Evidence
+    ) -> Finding:
         return at_port(seat.host.name, seat.name, symptom, says, action, parts, *seen)
 
     if not seat.nic:
@@ -46,7 +48,9 @@ def judge_seat(seat: Seat) -> Finding | None:
             "Look for the card with lspci. If it is there, read the driver's messages in dmesg;"
             f" if not, power-cycle the host, then reseat or replace the card. {IF_UNUSED}",
             ("card", "host"),
-            Evidence("RDMA ports on the host", " ".join(n.state.name for n in seat.host.nics) or "none"),
+            Evidence(
+                "RDMA ports on the host", " ".join(n.state.name for n in seat.host.nics) or "none"
+            ),
         )
     port = seat.nic.state
     state = Evidence("state", f"{port.state}, {port.physical_state}", "Active, LinkUp")
@@ -120,7 +124,9 @@ def judge_ethernet(node: str, port: str, link: EthernetLink) -> Finding | None:
         action = "Give both ends the same negotiation settings."
         return at_port(node, port, "duplex", "runs at half duplex.", action, ("config",), seen)
     if link.speed_gbps and link.speed_gbps < (link.both_offer_gbps or 0):
-        says = f"came up at {link.speed_gbps:g} Gb/s, though both ends offer {link.both_offer_gbps:g}."
+        says = (
+            f"came up at {link.speed_gbps:g} Gb/s, though both ends offer {link.both_offer_gbps:g}."
+        )
         seen = Evidence(f"speed of {link.netdev}", link.speed_gbps, link.both_offer_gbps, "Gb/s")
         return at_port(node, port, "low-rate", says, SWAP, WIRE, seen)
     return None

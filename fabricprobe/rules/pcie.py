@@ -22,13 +22,15 @@ def path_of(address: str, devices: Mapping[str, PciDevice]) -> list[str]:
 
 
 def hops(path: Sequence[str], devices: Mapping[str, PciDevice]) -> Iterator[Hop]:
-    """Devices on a path pair off: the card and the port above it, a switch and the port above that."""
+    """A path pairs off: the card with the port above it, then each switch with its own."""
     for index in range(0, len(path), 2):
         lower = devices.get(path[index])
         upper = devices.get(path[index + 1]) if index + 1 < len(path) else None
         if lower and lower.current and lower.capable:
             limit = (upper and upper.capable) or lower.capable
-            best = Link(min(lower.capable.speed_gts, limit.speed_gts), min(lower.capable.width, limit.width))
+            best = Link(
+                min(lower.capable.speed_gts, limit.speed_gts), min(lower.capable.width, limit.width)
+            )
             yield Hop(lower.address, lower.current, best, lower.capable)
 
 
@@ -64,7 +66,7 @@ def judge(
                 "Reseat the card and its riser. If the link is still degraded, swap slots with a"
                 " good card: a fault that moves is in the card."
                 if at_card
-                else f"Power-cycle the host, then reseat the PCIe switch's board or cable at {hop.address}."
+                else "Power-cycle the host, then reseat the PCIe switch's board or its cable."
             )
             return Finding(
                 # Ports behind one degraded link share its finding.
@@ -87,6 +89,13 @@ def judge(
                 "Move the card to a faster slot, or check the slot's BIOS settings. If the host is"
                 " built this way, set `expect_gbps` for its group in the inventory.",
                 suspects("config", "host"),
-                (Evidence("PCIe capacity", round(hop.best.gbps), needs_gbps or round(hop.capable.gbps), "Gb/s"),),
+                (
+                    Evidence(
+                        "PCIe capacity",
+                        round(hop.best.gbps),
+                        needs_gbps or round(hop.capable.gbps),
+                        "Gb/s",
+                    ),
+                ),
             )
     return None

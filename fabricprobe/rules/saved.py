@@ -55,7 +55,8 @@ def _verbs(listing: Listing[ibv_devinfo.VerbsPort], _: Profile, check: Check) ->
         if finding := links.judge_verbs("", port):
             check.findings.append(finding)
             if some_active and not any(
-                (other.state, other.link_layer, other.firmware) == ("PORT_ACTIVE", port.link_layer, port.firmware)
+                (other.state, other.link_layer, other.firmware)
+                == ("PORT_ACTIVE", port.link_layer, port.firmware)
                 for other in listing.items
             ):
                 check.findings[-1] = replace(finding, severity="warning")
@@ -94,9 +95,19 @@ def _outcome(outcome: traffic.Outcome, check: Check) -> None:
         _flow_finding("failed", f"The test failed: {outcome.failure}.", check)
 
 
-def _flow_finding(symptom: str, summary: str, check: Check, *seen: Evidence, fault: bool = True) -> None:
+def _flow_finding(
+    symptom: str, summary: str, check: Check, *seen: Evidence, fault: bool = True
+) -> None:
     check.findings.append(
-        Finding(check.name, symptom, "fault" if fault else "warning", summary, NAME_THE_PART, (Suspect("unknown"),), seen)
+        Finding(
+            check.name,
+            symptom,
+            "fault" if fault else "warning",
+            summary,
+            NAME_THE_PART,
+            (Suspect("unknown"),),
+            seen,
+        )
     )
 
 
@@ -110,13 +121,17 @@ def _perftest(run: perftest.Perftest, profile: Profile, check: Check) -> None:
     if bandwidth and not rate:
         check.left_out.append("the port's rate is not in this output: give --expect-gbps")
     elif bandwidth and run.largest.bytes < min(LARGE_MESSAGE, profile.traffic.message_bytes):
-        check.skip(None, None, f"messages of {run.largest.bytes} bytes are too small to fill a link")
+        check.skip(
+            None, None, f"messages of {run.largest.bytes} bytes are too small to fill a link"
+        )
     else:
         if not bandwidth:  # a sweep's large messages take long by nature
             smallest = min(run.rows, key=lambda row: row.bytes)
             outcome = traffic.of_perftest(replace(run, rows=(smallest,)))
         gbps = (rate or 0) * (2 if "Bidirectional" in run.test else 1)
-        flow = Flow("ib_write_bw" if bandwidth else "ib_write_lat", Port("", "", gbps), Port("", "", gbps))
+        flow = Flow(
+            "ib_write_bw" if bandwidth else "ib_write_lat", Port("", "", gbps), Port("", "", gbps)
+        )
         bar, unit = traffic.Bar(profile.limits), traffic.UNITS[flow.tool]
         if not bar.passes(Reading(flow, outcome.value)):
             seen = Evidence(run.test or "perftest", outcome.value, bar.limit(flow), unit)

@@ -1,4 +1,4 @@
-"""Which ports each host should have: by the inventory, else by the profile, else by the majority."""
+"""Which ports each host should have: by the inventory, else the profile, else the majority."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -117,9 +117,9 @@ def _seated(layout: Layout, named: Sequence[str], inventory: Inventory) -> Layou
         chosen += [f"rail{number}" for number in range(len(chosen), shape.rails)]
     rates = defaultdict(list)
     for name in chosen:
-        for nic in slots.get(name, {}).values():
-            if nic.state.active:
-                rates[traits[nic]].append(nic.state.rate_gbps)
+        for member in slots.get(name, {}).values():
+            if member.state.active:
+                rates[traits[member]].append(member.state.rate_gbps)
     usual_rate = {trait: most_common(seen) for trait, seen in rates.items()}
     for name in chosen:
         slot = slots.get(name, {})
@@ -158,7 +158,7 @@ def _slots(hosts: Sequence[Host]) -> dict[str, dict[Host, Nic]]:
     for host in hosts:
         for slot, nic in _match(template, host.nics).items():
             slots[slot][host] = nic
-    named = {}
+    named: dict[str, dict[Host, Nic]] = {}
     for nic, members in sorted(slots.items(), key=lambda item: -len(item[1])):
         name = most_common(member.state.name for member in members.values())
         named[name if name not in named else f"{nic.state.name}+{len(named)}"] = members
@@ -198,7 +198,11 @@ def _fabric_slots(
         for name, slot in slots.items()
         if 2 * len(slot) >= len(hosts) and most_common(map(_kind, slot.values())) == kind
     }
-    up = [name for name, slot in of_kind.items() if 2 * sum(n.state.active for n in slot) >= len(hosts)]
+    up = [
+        name
+        for name, slot in of_kind.items()
+        if 2 * sum(n.state.active for n in slot) >= len(hosts)
+    ]
     if not up:
         return list(of_kind)
     # A slot that is down on most hosts may be unused, or under a dead leaf. It is taken for unused

@@ -12,7 +12,13 @@ from fabricprobe.probes.ping import Ping
 from fabricprobe.probes.rping import Rping
 
 ENOUGH_PEERS = 5
-UNITS = {"ib_write_bw": "Gb/s", "ib_read_bw": "Gb/s", "ib_write_lat": "us", "ping": "ms", "rping": "pings"}
+UNITS = {
+    "ib_write_bw": "Gb/s",
+    "ib_read_bw": "Gb/s",
+    "ib_write_lat": "us",
+    "ping": "ms",
+    "rping": "pings",
+}
 
 
 class Outcome(NamedTuple):
@@ -57,7 +63,9 @@ class Bar:
         for reading in cover:
             if reading.value is not None and not reading.flow.loopback:
                 values[reading.flow.tool, reading.flow.gbps].append(reading.value)
-        self.medians = {key: median(seen) for key, seen in values.items() if len(seen) >= ENOUGH_PEERS}
+        self.medians = {
+            key: median(seen) for key, seen in values.items() if len(seen) >= ENOUGH_PEERS
+        }
 
     def fault_limit(self, flow: Flow) -> float | None:
         if flow.tool in BANDWIDTH_TOOLS:
@@ -91,4 +99,6 @@ class Bar:
 def _within(reading: Reading, limit: float | None) -> bool:
     if reading.value is None or limit is None:
         return reading.value is not None
-    return reading.value >= limit if reading.flow.tool in BANDWIDTH_TOOLS else reading.value <= limit
+    return (
+        reading.value >= limit if reading.flow.tool in BANDWIDTH_TOOLS else reading.value <= limit
+    )

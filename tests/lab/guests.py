@@ -74,10 +74,11 @@ class Lab:
         for rail in range(self.rails):
             mac, path = f"52:54:00:77:{rail:02x}:{number:02x}", self.folder / f"{host}.rxe{rail}"
             self.cables[host, f"rxe{rail}"] = self.switch.plug(path, mac, rail)
+            card = f"netdev=rxe{rail},romfile=,mac={mac},speed=1000,duplex=full"
             argv += f"""
                 -netdev stream,id=rxe{rail},server=off,addr.type=unix,addr.path={path}
                 -device pcie-root-port,id=slot{rail},chassis={rail + 1},x-speed=16,x-width=16
-                -device virtio-net-pci,bus=slot{rail},netdev=rxe{rail},romfile=,mac={mac},speed=1000,duplex=full
+                -device virtio-net-pci,bus=slot{rail},{card}
             """.split()
         boot = f"console=ttyS0 quiet panic=-1 mitigations=off node={number} rails={self.rails}"
         return [*argv, "-kernel", image.kernel(), "-initrd", initrd, "-append", boot]

@@ -1,0 +1,190 @@
+"""The commands. Each imports what it needs late, so that --help and inspect start quickly."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fabricprobe import __version__
+from fabricprobe.cli import shared
+from fabricprobe.model import InputError
+
+MAX_INSPECT_BYTES = 50_000_000
+DEMO = Path(__file__).parents[1] / "simulator" / "demo.yaml"
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"fabricprobe {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Test a GPU cluster's RDMA fabric over SSH, and name the bad part.
+
+    Exit status: 0 pass, 1 fault, 2 bad input, 3 something required was not tested.
+    """
+
+
+@app.command()
+def accept(
+    hosts: shared.Hosts = None,
+    inventory: shared.InventoryFile = None,
+    ssh_config: shared.SshConfig = None,
+    simulate: shared.Simulate = None,
+    profile: shared.Profile = None,
+    transport: shared.Transport = None,
+    ask_password: shared.AskPassword = False,
+    pattern: Annotated[str, Option(help="cover, ring, pairwise or all-pairs.")] = "cover",
+    keyword: Annotated[
+        str | None, Option("-k", help="Run the checks that match, as in pytest.")
+    ] = None,
+    marker: Annotated[str | None, Option("-m", help="Run the checks marked look, or load.")] = None,
+    suite: Annotated[
+        list[Path] | None, Option(help="Also run this file or folder of tests.")
+    ] = None,
+    junitxml: Annotated[
+        Path | None, Option(help="Also write pytest's own JUnit file here.")
+    ] = None,
+    state: shared.State = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Test every fabric port of the hosts, and write the acceptance report."""
+    with shared.one_line_errors():
+        from fabricprobe.cli.suites import run_suites
+        from fabricprobe.engine.options import Options
+        from fabricprobe.model.result import EXIT_STATUS
+
+        password = shared.password(ask_password)
+        options = Options(
+            hosts,
+            inventory,
+            ssh_config,
+            simulate,
+            profile,
+            transport,
+            password,
+            pattern,
+            state,
+            out,
+        )
+        result = run_suites(options, as_json, suite or (), k=keyword, m=marker, junitxml=junitxml)
+    raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+@app.command()
+def demo(state: shared.State = None, out: shared.Out = None, as_json: shared.Json = False) -> None:
+    """Test a built-in simulated cluster with faults in it. Exits 0 when it ran."""
+    with shared.one_line_errors():
+        from fabricprobe.cli.suites import run_suites
+        from fabricprobe.engine.options import Options
+
+        result = run_suites(Options(simulate=DEMO, state=state, out=out), as_json)
+    raise typer.Exit(3 if any(gap.node is None for gap in result.untested) else 0)
+
+
+@app.command()
+def doctor(
+    hosts: shared.Hosts = None,
+    inventory: shared.InventoryFile = None,
+    ssh_config: shared.SshConfig = None,
+    simulate: shared.Simulate = None,
+    profile: shared.Profile = None,
+    transport: shared.Transport = None,
+    ask_password: shared.AskPassword = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Say which tools and access each host lacks, and what to install. No load."""
+    with shared.one_line_errors():
+        from fabricprobe.engine import doctor as engine
+        from fabricprobe.engine.options import Options, open_target
+
+        password = shared.password(ask_password)
+        options = Options(hosts, inventory, ssh_config, simulate, profile, transport, password)
+        result = engine.doctor(open_target(options))
+    shared.finish(result, as_json)
+
+
+@app.command()
+def discover(
+    hosts: shared.Hosts = None,
+    inventory: shared.InventoryFile = None,
+    ssh_config: shared.SshConfig = None,
+    simulate: shared.Simulate = None,
+    profile: shared.Profile = None,
+    transport: shared.Transport = None,
+    ask_password: shared.AskPassword = False,
+    file: Annotated[
+        Path | None, Option("-o", "--file", help="A new file; else standard output.")
+    ] = None,
+) -> None:
+    """Write an inventory to edit, from what the hosts have. No load."""
+    with shared.one_line_errors():
+        from fabricprobe.engine import discover as engine
+        from fabricprobe.engine.options import Options, open_target
+        from fabricprobe.model.result import EXIT_STATUS
+        from fabricprobe.reports import words
+
+        if file and file.exists():
+            raise InputError(f"{file} exists, and may hold edits: name a new file")
+        password = shared.password(ask_password)
+        options = Options(hosts, inventory, ssh_config, simulate, profile, transport, password)
+        text, result = engine.discover(open_target(options))
+        if file and text:
+            file.write_text(text, encoding="utf-8")
+        else:
+            sys.stdout.write(text)
+    for line in words.gaps(result.untested):
+        print(words.printable(f"fabricprobe: {line}"), file=sys.stderr)
+    raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+@app.command()
+def inspect(
+    format_name: Annotated[
+        str, Argument(metavar="FORMAT", help="ibstat, lspci, perftest, rping, ...")
+    ],
+    file: Annotated[Path, Argument(help="The saved output, or - for standard input.")],
+    expect_gbps: Annotated[
+        float | None, Option(min=1e-6, help="The port's rate, for perftest.")
+    ] = None,
+    profile: shared.Profile = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Parse and judge one saved tool output."""
+    with shared.one_line_errors():
+        from fabricprobe.inventory.files import read_text
+        from fabricprobe.inventory.profile import load_profile
+        from fabricprobe.model.result import Result
+        from fabricprobe.rules import saved
+
+        name = format_name.lower().replace("_", "-")
+        name = saved.ALIASES.get(name, name)
+        if name not in saved.FORMATS:
+            raise InputError(f"no format {format_name!r}: choose from {', '.join(saved.FORMATS)}")
+        limits = load_profile(profile or "default")
+        if expect_gbps:
+            limits = limits.model_copy(
+                update={"shape": limits.shape.model_copy(update={"expect_gbps": expect_gbps})}
+            )
+        text = read_text(Path("/dev/stdin") if str(file) == "-" else file, MAX_INSPECT_BYTES)
+        try:
+            check, readings = saved.inspect(name, text, limits)
+        except ValueError as error:
+            raise InputError(f"{file} is not {name} output: {error}") from None
+    shared.finish(Result((check,), readings=readings), as_json)

@@ -1,0 +1,61 @@
+"""Says which tools and access each host lacks. It puts no load on anything."""
+
+from fabricprobe.engine.look import Commands, Looker, Outputs
+from fabricprobe.engine.options import Target
+from fabricprobe.engine.visits import Visits
+from fabricprobe.inventory.hosts import fold
+from fabricprobe.model.result import Check, Result
+from fabricprobe.probes import installed
+from fabricprobe.probes.host import Host
+
+OPTIONAL = {
+    "lspci": "without lspci, findings lack the card's serial number",
+    "rdma": "without rdma (iproute2), RDMA programs outside Slurm are seen only by their traffic",
+}
+
+
+def doctor(target: Target) -> Result:
+    visits = Visits(target.cluster)
+    looker = Looker(visits, target.profile.deadlines.command_s)
+    check = Check("doctor")
+    lacking: dict[str, list[str]] = {tool: [] for tool in OPTIONAL}
+    traffic = target.profile.traffic
+    needed_kib = 2 * traffic.message_bytes * traffic.queue_pairs // 1024
+
+    def commands(_: Host) -> Commands:
+        asked = {(tool, ""): installed.command(tool) for tool in installed.PACKAGES}
+        return {**asked, ("ib_write_bw", "memlock"): installed.MEMLOCK_COMMAND}
+
+    def read(host: Host, outputs: Outputs) -> None:
+        addressed = any(nic.placement.address for nic in host.nics)
+        ethernet = any(nic.state.link_layer == "Ethernet" for nic in host.nics)
+        needed = {"ping": addressed, "rping": addressed, "ethtool": ethernet}
+        for tool in installed.PACKAGES:
+            if outputs[tool, ""].missing and tool in OPTIONAL:
+                lacking[tool].append(host.name)
+            elif outputs[tool, ""].missing and needed.get(tool, True):
+                check.skip(host.name, None, installed.advice(tool))
+        memlock = outputs["ib_write_bw", "memlock"].stdout.strip()
+        if memlock.isdecimal() and int(memlock) < needed_kib:
+            check.skip(
+                host.name,
+                None,
+                f"it may lock only {memlock} KiB of memory: raise memlock in limits.conf",
+            )
+        if not host.nics and "ibstat" not in host.problems:
+            check.skip(host.name, None, "it has no RDMA device: is the driver loaded?")
+        for tool in ("ibstat", "ibv_devinfo", "sysfs", "workload"):
+            if tool in host.problems and (host.nics or tool != "ibv_devinfo"):
+                check.skip(host.name, None, host.problems[tool])
+
+    try:
+        looker.visit("Looking for tools", looker.survey(target.hosts), commands, read)
+    finally:
+        visits.close()
+    check.untested = list(dict.fromkeys(check.untested))
+    check.left_out = [
+        f"{fold(hosts)}: {OPTIONAL[tool]}" for tool, hosts in lacking.items() if hosts
+    ]
+    return Result(
+        (visits.access(), check), simulated=target.simulated, run={"hosts": fold(target.hosts)}
+    )

@@ -1,0 +1,57 @@
+"""Every visit to the cluster passes here, to be journalled and to notice lost hosts."""
+
+import gzip
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from fabricprobe.model.result import Check
+from fabricprobe.model.steps import PORT, Cluster, Output, Step
+
+Progress = Callable[[str, int, int], None]  # (what is running, steps done, steps in all)
+JOURNAL = "raw.jsonl.gz"
+
+
+class Visits:
+    def __init__(
+        self, cluster: Cluster, folder: Path | None = None, progress: Progress | None = None
+    ):
+        self.cluster = cluster
+        self.lost: dict[str, str] = {}
+        self._progress = progress or (lambda *_: None)
+        self._journal = gzip.open(folder / JOURNAL, "wb", compresslevel=1) if folder else None  # noqa: SIM115
+
+    def run(self, title: str, steps: Sequence[Step]) -> Iterator[Output]:
+        self._progress(title, 0, len(steps))
+        for done, output in enumerate(self.cluster.run(steps), 1):
+            if output.ending == "lost":
+                self.lost.setdefault(output.step.host, output.stderr)
+            self._record(title, output)
+            self._progress(title, done, len(steps))
+            yield output
+
+    def access(self) -> Check:
+        check = Check("access")
+        for host, reason in self.lost.items():
+            check.skip(host, None, f"unreachable: {reason}")
+        return check
+
+    def close(self) -> None:
+        self.cluster.close()
+        if self._journal:
+            self._journal.close()
+
+    def _record(self, title: str, output: Output) -> None:
+        if self._journal:
+            entry = {
+                "visit": title,
+                "host": output.step.host,
+                "tool": output.step.tool,
+                "argv": [str(output.port) if word == PORT else word for word in output.step.argv],
+                "ending": output.ending,
+                "status": output.status,
+                "stdout": output.stdout,
+                "stderr": output.stderr,
+            }
+            self._journal.write(json.dumps(entry).encode() + b"\n")
+            self._journal.flush()  # readable up to here even if we are killed

@@ -1,0 +1,66 @@
+"""The pytest plugin. It is loaded into every pytest run, and does nothing until given a cluster."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from fabricprobe.model import InputError
+
+if TYPE_CHECKING:
+    from fabricprobe.engine.acceptance import Acceptance
+
+SESSION = "fabricprobe-session"
+OPTIONS: dict[str, dict[str, Any]] = {
+    "hosts": {"action": "append", "help": "hosts to test, as in gpu[001-064]"},
+    "inventory": {"type": Path, "help": "an inventory file"},
+    "ssh-config": {"type": Path, "help": "an SSH configuration file"},
+    "simulate": {"type": Path, "help": "a scenario to simulate"},
+    "profile": {"help": "a built-in profile or a file"},
+    "transport": {"help": "ssh, fabric or local"},
+    "pattern": {"help": "cover, ring, pairwise or all-pairs"},
+    "state": {"type": Path, "help": "where runs are kept without --out"},
+    "out": {"type": Path, "help": "the folder for the reports"},
+}
+MARKERS = (
+    "look: a fabricprobe check that only reads",
+    "load: a fabricprobe check that sends traffic",
+)
+
+
+def add_options(parser: pytest.Parser, prefix: str) -> None:
+    group = parser.getgroup("fabricprobe")
+    for name, settings in OPTIONS.items():
+        group.addoption(
+            f"--{prefix}{name}", dest=f"fabricprobe_{name}", metavar=name.upper(), **settings
+        )
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser, "fabricprobe-")  # plain names would clash with other projects' options
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+    values = {name.replace("-", "_"): config.getoption(f"fabricprobe_{name}") for name in OPTIONS}
+    if given := {name: value for name, value in values.items() if value is not None}:
+        from fabricprobe.engine.options import Options
+        from fabricprobe.plugin.session import Session
+
+        try:
+            config.pluginmanager.register(Session(Options(**given)), SESSION)
+        except InputError as error:
+            pytest.exit(f"fabricprobe: {error}", returncode=2)
+
+
+@pytest.fixture(scope="session")
+def fabric(request: pytest.FixtureRequest) -> "Acceptance":
+    """The cluster under test."""
+    session = request.config.pluginmanager.get_plugin(SESSION)
+    if not session:
+        pytest.exit(
+            "fabricprobe: no hosts: give --fabricprobe-hosts, or run `fabricprobe accept`", 2
+        )
+    acceptance: Acceptance = session.acceptance
+    return acceptance

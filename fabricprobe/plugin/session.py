@@ -1,0 +1,122 @@
+"""Follows a pytest session, and makes the Result decide its reports and its exit status."""
+
+import signal
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+from fabricprobe.engine.acceptance import Acceptance
+from fabricprobe.engine.options import Options, open_target, output_folder
+from fabricprobe.model.result import EXIT_STATUS, Check, Finding, Result, Suspect
+from fabricprobe.reports import folder, terminal, words
+from fabricprobe.reports.progress import LiveProgress
+
+
+class Session:
+    __name__ = "fabricprobe-session"
+
+    def __init__(self, options: Options, live: bool = False) -> None:
+        target = open_target(options)
+        self.folder = output_folder(options)
+        self.progress = LiveProgress(Console(stderr=True, quiet=not live))
+        self.acceptance = Acceptance(target, options.pattern, self.folder, self.progress.update)
+        self.result: Result | None = None
+        self.refusal = ""  # why there is no result
+        self._unfinished: dict[str, str] = {}
+        self._left_out: list[str] = []
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            cause = report.longreprtext.strip().splitlines()[-1].removeprefix("E").strip()
+            self.refusal = f"cannot load {report.nodeid}: {cause}"
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self._left_out += [f"{item.name}: not selected" for item in items]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._unfinished = {item.nodeid: item.name for item in session.items}
+        if not session.items:
+            self.refusal = self.refusal or "the selection leaves no check to run"
+        if not self.refusal:
+            folder.clear(self.folder)
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+                    signal.signal(number, signal.default_int_handler)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "call" or call.excinfo:
+            self._unfinished.pop(item.nodeid, None)
+        if call.excinfo and not isinstance(call.excinfo.value, CheckFailed):
+            self._note_own_test(item.name, report, call.excinfo)
+        return report
+
+    def _note_own_test(
+        self, name: str, report: pytest.TestReport, error: pytest.ExceptionInfo[Any]
+    ) -> None:
+        """A site's failed assertion is a fault. A crash only leaves its check untested."""
+        check = Check(name)
+        message = str(error.value).strip().partition("\n")[0]
+        if report.skipped:
+            self._left_out.append(f"{name}: {message}")
+            return
+        if error.errisinstance((AssertionError, pytest.fail.Exception)):
+            summary = f"{name} failed: {message}" if message else f"{name} failed."
+            action = f"See {report.location[0]}."
+            check.findings.append(
+                Finding(name, "failed", "fault", summary, action, (Suspect("unknown"),))
+            )
+        else:
+            check.skip(None, None, f"{name} crashed: {error.typename}: {message}")
+        self.acceptance.checks[name] = check
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # A second Ctrl-C must not cost the results.
+        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            self.progress.stop()
+            self.acceptance.close()
+            if self.refusal:
+                session.exitstatus = 2
+            elif not session.config.getoption("collectonly"):
+                session.exitstatus = EXIT_STATUS[self._finish(session).verdict]
+        finally:
+            signal.signal(signal.SIGINT, interrupt)
+
+    def _finish(self, session: pytest.Session) -> Result:
+        if self._unfinished or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            check = self.acceptance.checks["run"] = Check("run")
+            left = ", ".join(self._unfinished.values()) or "its work"
+            check.skip(None, None, f"it was interrupted before the end of {left}")
+        self.result = self.acceptance.result(self._left_out)
+        folder.write(self.result, self.folder)
+        return self.result
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.result:
+            console = Console()
+            with console.capture() as captured:
+                self.show(self.result, console)
+            terminalreporter.write_sep("=", "fabricprobe")
+            terminalreporter.write(captured.get())
+
+    def show(self, result: Result, console: Console) -> None:
+        terminal.show(result, console)
+        rounds = words.count(result.timing.rounds, "round")
+        closing = f"\n{rounds} in {result.timing.wall_s:g} s. Report: {self.folder / 'report.html'}"
+        console.print(closing, markup=False, highlight=False, soft_wrap=True)
+
+
+class CheckFailed(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    """Fails a test whose check is already in the result."""
+
+
+def require(check: Check) -> None:
+    """Fails the calling test unless the check passed. What went untested fails it too."""
+    if not check.passed:
+        raise CheckFailed("\n".join(words.details(check)[: terminal.MOST_LINES]), pytrace=False)

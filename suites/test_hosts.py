@@ -1,0 +1,28 @@
+"""What can be read from each host without load."""
+
+import pytest
+
+from fabricprobe.engine.acceptance import Acceptance
+from fabricprobe.plugin.session import require
+
+pytestmark = pytest.mark.look
+
+
+def test_access_to_every_host(fabric: Acceptance) -> None:
+    require(fabric.access())
+
+
+def test_links_are_up_at_their_rate(fabric: Acceptance) -> None:
+    require(fabric.links())
+
+
+def test_verbs_see_every_port(fabric: Acceptance) -> None:
+    require(fabric.verbs())
+
+
+def test_ethernet_links_are_sound(fabric: Acceptance) -> None:
+    require(fabric.ethernet())
+
+
+def test_pcie_is_at_full_speed_and_width(fabric: Acceptance) -> None:
+    require(fabric.pcie())
