@@ -162,7 +162,8 @@ def _parsed(
 
 
 def _listed(host: Host, output: Output, parse: Callable[[str], Listing[Item]]) -> tuple[Item, ...]:
-    listing = _parsed(host, output, parse, Listing[Item](()))
+    nothing: Listing[Item] = Listing(())
+    listing = _parsed(host, output, parse, nothing)
     if listing.cut_short:
         host.problems.setdefault(output.step.tool, listing.cut_short)
     return listing.items

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -72,7 +73,9 @@ class Session:
                 Finding(name, "failed", "fault", summary, action, (Suspect("unknown"),))
             )
         else:
-            check.skip(None, None, f"{name} crashed: {error.typename}: {message}")
+            frame = error.traceback[-1]
+            where = f"{Path(frame.path).name}:{frame.lineno + 1}"
+            check.skip(None, None, f"it crashed at {where}: {error.typename}: {message}")
         self.acceptance.checks[name] = check
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
