@@ -25,7 +25,8 @@ LATENCY_COLUMNS = {
 class Row:
     bytes: int
     iterations: int
-    average_gbps: float | None = None  # the peak is left out: a timed run prints 0.00 for it
+    average: float | None = None  # as printed; the peak is left out, as a timed run prints 0.00
+    average_gbps: float | None = None
     typical_us: float | None = None
     average_us: float | None = None
     max_us: float | None = None
@@ -38,6 +39,7 @@ class Perftest:
     device: str
     link_type: str
     mtu: int | None
+    unit: str  # of the printed bandwidth
     rows: tuple[Row, ...]
     finished: bool
     failure: str  # a completion error: the fabric lost the traffic
@@ -81,12 +83,14 @@ def parse(text: str) -> Perftest:
     error = ERROR.search(text)
     if not (columns or test or failure or error or "Waiting for client" in text):
         raise Unreadable("no table with a '#bytes' heading")
+    unit = re.search(r"BW average\[(\w+/sec)\]", text)
     mtu = _setting("Mtu", text).removesuffix("[B]")
     return Perftest(
         test=test[0] if test else "",
         device=_setting("Device", text),
         link_type=_setting("Link type", text),
         mtu=int(mtu) if mtu.isdecimal() else None,
+        unit=unit[1] if unit else "",
         rows=tuple(rows),
         finished=finished,
         failure=failure[0] if failure else "",
@@ -103,6 +107,7 @@ def _row(cells: dict[str, str], line: str) -> Row:
     figures = {name: float(cells[head]) for head, name in LATENCY_COLUMNS.items() if head in cells}
     for unit, factor in TO_GBPS.items():
         if average := cells.get(f"BW average[{unit}/sec]"):
+            figures["average"] = float(average)
             figures["average_gbps"] = round(float(average) * factor, 6)
     iterations = cells.get("#iterations", "")
     if not figures or not iterations.isdecimal() or not all(x < 1e12 for x in figures.values()):

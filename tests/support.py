@@ -2,7 +2,20 @@
 
 import socket
 import subprocess
+import sys
 import time
+from pathlib import Path
+
+from fabricprobe.engine.acceptance import Acceptance
+from fabricprobe.engine.options import Target
+from fabricprobe.inventory.cluster import Inventory
+from fabricprobe.inventory.profile import load_profile
+from fabricprobe.simulator.cluster import SimulatedCluster
+from fabricprobe.simulator.scenario import Scenario
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+PROFILE = load_profile()
 
 
 def free_port():
@@ -21,3 +34,40 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.05)
+
+
+def fabricprobe(*arguments, program=(sys.executable, "-m", "fabricprobe"), **options):
+    """Runs the command as a user would."""
+    argv = [*program, *map(str, arguments)]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=600, **options)
+    assert "Traceback" not in done.stderr + done.stdout, done.stderr
+    return done
+
+
+def simulate(
+    pattern="cover", inventory=None, profile=None, wrap=lambda cluster: cluster, **scenario
+):
+    """Every check, in the suites' order, on a simulated cluster."""
+    cluster = SimulatedCluster(Scenario(**scenario))
+    inventory = Inventory(**inventory or {})
+    target = Target(
+        cluster.hosts, inventory, profile or PROFILE, "default", wrap(cluster), "simulator"
+    )
+    acceptance = Acceptance(target, pattern)
+    for check in "links verbs ethernet pcie idle ping rping bandwidth latency counters".split():
+        getattr(acceptance, check)()
+    return acceptance.result()
+
+
+def fault(node, rail=None, part="cable", **effect):
+    port = None if rail is None else f"mlx5_{rail}"
+    return {"part": part, "node": f"gpu{node:04}", "port": port, **effect}
+
+
+def blamed(result):
+    """Every (node, port) that any finding suspects."""
+    return {(s.node, s.port) for finding in result.findings for s in finding.suspects}
+
+
+def places(faults):
+    return {(fault["node"], fault["port"]) for fault in faults}

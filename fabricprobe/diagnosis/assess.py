@@ -153,9 +153,9 @@ class _Case:
         return True
 
     def weigh_pair(self, pair: frozenset[Port], flows: list[Flow]) -> None:
-        readings = [reading for flow in flows for reading in self.ledger.open[flow]]
-        if any(self.ledger.confirmed(self.ledger.open[flow]) for flow in flows):
-            self.found.bad_pairs[pair] = readings
+        by_flow = [self.ledger.open[flow] for flow in flows]
+        if confirmed := next(filter(self.ledger.confirmed, by_flow), None):
+            self.found.bad_pairs[pair] = confirmed
         elif not [port for port in pair if self.gave_up(port)]:
             self.doubt_flow(flows[0])
 

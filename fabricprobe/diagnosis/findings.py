@@ -1,5 +1,6 @@
 """Puts an assessment into words: the part, the evidence, and what to do."""
 
+from collections.abc import Iterator
 from statistics import median
 
 from fabricprobe.diagnosis.assess import Assessment
@@ -19,42 +20,51 @@ ADDRESS_ACTION = "Check its address, routes and VLAN, and its switch port's sett
 
 def explain(case: Assessment, unfinished: str, check: Check) -> None:
     """`unfinished` says why any doubts are left."""
-    bar = case.ledger.bar
     check.findings += [_port(case, port, readings) for port, readings in case.bad_ports.items()]
     check.findings += [_pair(case, pair, readings) for pair, readings in case.bad_pairs.items()]
     if case.bad_rail:
         check.findings.append(_rail(case))
     for port, reason in case.untestable.items():
         check.skip(port.node, port.name, reason)
-    for port in dict.fromkeys(doubt.port for doubt in case.doubts):
-        check.skip(port.node, port.name, f"still in doubt when {unfinished}")
+    crowded = []
+    for doubt in case.doubts:
+        if doubt.flow and case.ledger.both_cleared(doubt.flow):
+            crowded += case.ledger.open[doubt.flow]
+        else:
+            check.skip(doubt.port.node, doubt.port.name, f"still in doubt when {unfinished}")
+    if crowded:
+        check.findings.append(_crowded(case, crowded, unfinished))
+    check.findings += _intermittent(case)
+
+
+def _crowded(case: Assessment, readings: list[Reading], unfinished: str) -> Finding:
+    return Finding(
+        f"paths {case.rail.name}",
+        "unsettled",
+        "warning",
+        f"Some paths between good ports of rail {case.rail.name} were slow beside other flows,"
+        f" and had not been tried alone when {unfinished}.",
+        "This is normal where uplinks are oversubscribed. Elsewhere, check the uplinks.",
+        (Suspect("unknown"),),
+        _evidence(readings, case.ledger.bar),
+    )
+
+
+def _intermittent(case: Assessment) -> Iterator[Finding]:
+    """A lost connection would have ended a job, so even one is worth a warning."""
     blamed = case.blamed
     for reading in case.ledger.bad:
-        flow = reading.flow
-        if (
-            reading.failure
-            and flow.tool != "ping"
-            and flow in case.ledger.passed
-            and blamed.isdisjoint(flow[1:])
-        ):
-            check.findings.append(
-                Finding(
-                    f"{flow.source} {flow.target}",
-                    "intermittent",
-                    "warning",
-                    f"{flow} failed, then passed.",
-                    "Run the test again; a fault that comes and goes needs a longer one.",
-                    (
-                        Suspect(
-                            "unknown",
-                            flow.source.node,
-                            flow.source.name,
-                            flow.target.node,
-                            flow.target.name,
-                        ),
-                    ),
-                    _evidence([reading], bar),
-                )
+        tool, source, target = reading.flow
+        recovered = reading.flow in case.ledger.passed and blamed.isdisjoint((source, target))
+        if reading.failure and tool != "ping" and recovered:
+            yield Finding(
+                f"{source} {target}",
+                "intermittent",
+                "warning",
+                f"{reading.flow} failed, then passed.",
+                "Run the test again: a fault that comes and goes needs a longer one.",
+                (Suspect("unknown", source.node, source.name, target.node, target.name),),
+                _evidence([reading], case.ledger.bar),
             )
 
 
@@ -96,7 +106,7 @@ def _pair(case: Assessment, pair: frozenset[Port], readings: list[Reading]) -> F
     if len(cards) == 1:
         return _port(case, cards[0], readings)
     between = (first.node, first.name, second.node, second.name)
-    if all(ledger.cleared(end, r.flow.tool) for r in readings for end in r.flow.ends):
+    if ledger.both_cleared(readings[0].flow):
         says += ", though both ports do well with others"
         action = "Check the switches and uplinks between them, and their routes."
         suspects: tuple[Suspect, ...] = (Suspect("switch"), Suspect("config"))

@@ -54,6 +54,9 @@ class Ledger:
     def cleared(self, end: End, tool: str) -> bool:
         return (*end, tool) in self.proven
 
+    def both_cleared(self, flow: Flow) -> bool:
+        return all(self.cleared(end, flow.tool) for end in flow.ends)
+
     def unproven(self, port: Port, tools: Iterable[str]) -> list[Direction]:
         return [way for way in DIRECTIONS if not any((port, way, t) in self.proven for t in tools)]
 

@@ -52,7 +52,8 @@ class Investigation:
             planned = retester.plan(doubts, self._need_loopback())
             if not planned.flows:
                 return
-            readings = self._measure(planned, f"Retesting ({len(doubts)} in doubt)", retest=True)
+            title = f"Retesting ({len(doubts)} in doubt)" if doubts else "Testing loopbacks"
+            readings = self._measure(planned, title, retest=True)
             passed = [bar.passes(reading) for reading in readings if not reading.flow.loopback]
             retester.learn(sum(passed) / max(len(passed), 1))
 

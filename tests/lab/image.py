@@ -9,6 +9,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".lab"
 PACKAGES = (HERE / "packages.txt").read_text().split()
+TENANT_PASSWORD = "lab-tenant"
 MODULES = "virtio_pci virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_umad"
 
 
@@ -41,7 +42,7 @@ def kernel():
 
 def initrd(folder, host_key, login_key):
     root = folder / "root"
-    for name in "boot/modules usr proc sys dev tmp run/sshd etc/ssh root/.ssh".split():
+    for name in "boot/modules usr proc sys dev tmp run/sshd etc/ssh root/.ssh tenant".split():
         (root / name).mkdir(parents=True)
     for name in ("bin", "sbin", "lib", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
@@ -62,8 +63,15 @@ def initrd(folder, host_key, login_key):
     }.items():
         shutil.copy(source, root / target)
     (root / "init").chmod(0o755)
-    (root / "etc/passwd").write_text("root:*:0:0::/root:/bin/sh\nsshd:*:100:100::/:/bin/false\n")
-    (root / "etc/ssh/sshd_config").write_text("HostKey /etc/ssh/key\nStrictModes no\n")
+    # The tenant has no root, logs in by password, and has a talkative shell that is not bash.
+    hashed = run("openssl", "passwd", "-6", TENANT_PASSWORD).strip()
+    for name, text in {
+        "etc/passwd": "root:*:0:0::/root:/bin/sh\nsshd:*:100:100::/:/bin/false\n"
+        f"tenant:{hashed}:1000:1000::/tenant:/bin/tcsh\n",
+        "etc/ssh/sshd_config": "HostKey /etc/ssh/key\nStrictModes no\n",
+        "tenant/.cshrc": "echo -n Willkommen\nsetenv LC_ALL de_DE.UTF-8\nsetenv PATH /usr/bin\n",
+    }.items():
+        (root / name).write_text(text)
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     image = folder / "initrd"
     run("cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", image, input=names, cwd=root)

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.lab.guests import Lab
+from tests.lab.image import missing_packages
+
+
+@pytest.fixture(scope="session")
+def guests(tmp_path_factory, needs):
+    needs(missing_packages())
+    with Lab(tmp_path_factory.mktemp("lab")) as booted:
+        yield booted
+
+
+@pytest.fixture
+def lab(guests):
+    yield guests
+    for cable in guests.cables.values():
+        cable.share = 1
