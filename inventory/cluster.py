@@ -16,7 +16,7 @@ from fabricprobe.inventory.profile import Shape
 
 def _listed(value: Any) -> Any:
     """Lets a list be written as one line. A comma inside a range's brackets does not split it."""
-    return re.findall(r"(?:[^\s,;\[]|\[[^\]]*\])+", value) if isinstance(value, str) else value
+    return re.findall(r"(?:[^\s,;\[]|\[[^\]]*\]?)+", value) if isinstance(value, str) else value
 
 
 def _address(address: str) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from ClusterShell.NodeSet import NodeSet, NodeSetException
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 from ClusterShell.RangeSet import RangeSetException
 
 from fabricprobe.model import InputError
@@ -23,7 +23,7 @@ def expand(text: str) -> list[str]:
     if stray := re.search(r"[^\w.:@,!/\[\]-]", pattern, re.ASCII):
         raise InputError(f"the host list {text[:80]!r} has the character {stray[0]!r}")
     try:
-        hosts = list(NodeSet(pattern))
+        hosts = list(NodeSet(pattern, resolver=RESOLVER_NOGROUP))
     except (NodeSetException, RangeSetException, ValueError) as error:
         raise InputError(f"cannot read the host list {text[:80]!r}: {error}") from None
     for host in hosts:
@@ -46,7 +46,7 @@ def _upper_bound(pattern: str) -> int:
 
 
 def fold(hosts: Iterable[str]) -> str:
-    return str(NodeSet.fromlist(list(hosts)))
+    return str(NodeSet.fromlist(list(hosts), resolver=RESOLVER_NOGROUP))
 
 
 def natural(name: str) -> list[str]:

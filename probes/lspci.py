@@ -49,9 +49,15 @@ def command(addresses: Iterable[str]) -> tuple[str, ...]:
     return script("lspci", 'for a; do lspci -D -vv -s "$a" || exit; done', *addresses)
 
 
-def sysfs_command(addresses: Iterable[str]) -> tuple[str, ...]:
-    files = (f"/sys/bus/pci/devices/{a}/{name}" for a in addresses for name in SYSFS_FILES)
-    return ("grep", "-sH", ".", *files)
+def sysfs_command(folders: Iterable[str]) -> tuple[str, ...]:
+    """Reads every PCI device on the way to each of these folders."""
+    devices = {path[: found.end()] for path in folders for found in re.finditer(PCI_ADDRESS, path)}
+    return (
+        "grep",
+        "-sH",
+        ".",
+        *(f"{path}/{name}" for path in sorted(devices) for name in SYSFS_FILES),
+    )
 
 
 def parse(text: str) -> Listing[PciDevice]:
@@ -96,31 +102,39 @@ def _kind(description: str) -> Kind:
 
 
 def _link(register: str, body: str) -> Link | None:
-    found = re.search(rf"{register}:[^\n]*?Speed ([\d.]+)GT/s[^\n]*?Width x([1-9]\d?)", body)
+    found = re.search(rf"{register}:[^\n]*?Speed (\d+(?:\.\d+)?)GT/s[^\n]*?Width x([1-9]\d?)", body)
     return Link(float(found[1]), int(found[2])) if found else None
 
 
 def parse_sysfs(text: str) -> Listing[PciDevice]:
     values: dict[str, dict[str, str]] = defaultdict(dict)
-    for address, name, value in re.findall(rf"({PCI_ADDRESS})/(\w+_link_\w+):(.*)", text):
-        values[address][name] = value
+    parents: dict[str, str] = {}
+    line = rf"(?:({PCI_ADDRESS})/)?({PCI_ADDRESS})/(\w+_link_\w+):(.*)"
+    for parent, address, name, value in re.findall(line, text):
+        values[address][name], parents[address] = value, parent
     if not values:
         raise Unreadable("no line such as '.../0000:1a:00.0/current_link_speed:32.0 GT/s PCIe'")
-
-    def link(files: dict[str, str], which: str) -> Link | None:
-        speed = re.match(r"(\d+(?:\.\d+)?) GT/s", files.get(f"{which}_link_speed", ""))
-        width = files.get(f"{which}_link_width", "").strip()
-        known = speed and width in ("1", "2", "4", "8", "12", "16", "32")
-        return Link(float(speed[1]), int(width)) if speed and known else None
-
+    bridges = set(parents.values())
+    devices = [
+        PciDevice(
+            address,
+            kind="card" if parents[address] and address not in bridges else "other",
+            parent=parents[address] if parents[address] in values else None,
+            bridge=address in bridges,
+            capable=_sysfs_link(files, "max"),
+            current=_sysfs_link(files, "current"),
+        )
+        for address, files in values.items()
+    ]
     # This file is read last, and unlike the current values it never fails to read.
     partial = [address for address, files in values.items() if "max_link_width" not in files]
     return Listing(
-        tuple(
-            PciDevice(
-                address, kind="card", capable=link(files, "max"), current=link(files, "current")
-            )
-            for address, files in values.items()
-        ),
-        f"some link files of {partial[0]} are missing" if partial else "",
+        tuple(devices), f"some link files of {partial[0]} are missing" if partial else ""
     )
+
+
+def _sysfs_link(files: dict[str, str], which: str) -> Link | None:
+    speed = re.match(r"(\d+(?:\.\d+)?) GT/s", files.get(f"{which}_link_speed", ""))
+    width = files.get(f"{which}_link_width", "").strip()
+    known = width in ("1", "2", "4", "8", "12", "16", "32")
+    return Link(float(speed[1]), int(width)) if speed and known else None

@@ -46,8 +46,10 @@ class Perftest:
     error: str  # the test could not be set up
 
     @property
-    def largest(self) -> Row:
-        return max(reversed(self.rows), key=lambda row: row.bytes)
+    def judged(self) -> Row:
+        """Of a sweep, the largest size for bandwidth and the smallest for latency."""
+        pick = min if self.rows[-1].average_gbps is None else max
+        return pick(reversed(self.rows), key=lambda row: row.bytes)
 
 
 def command(tool: str, port: Port, ack_timeout: int, *options: str) -> tuple[str, ...]:
@@ -70,7 +72,7 @@ def parse(text: str) -> Perftest:
     rows: list[Row] = []
     finished = False
     for line in text.splitlines():
-        if line.lstrip().startswith("#bytes"):
+        if line.split()[:1] == ["#bytes"]:
             columns = COLUMN.findall(line)
         elif columns and ROW.fullmatch(line):
             finished = False

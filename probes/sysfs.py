@@ -32,6 +32,7 @@ NETDEV = re.compile(r"\w[\w.@-]*")
 @dataclass(frozen=True, slots=True)
 class Placement:
     pci_path: tuple[str, ...] = ()  # from the card up to the root port
+    folder: str = ""  # the card's own, under /sys/devices
     cpus: str = ""
     netdev: str = ""
     gid_index: int | None = None
@@ -56,9 +57,11 @@ class HostFiles:
             for name, addresses in self.interfaces.items():
                 if self.files.get(f"{device}/device/net/{name}/dev_port") == str(number - 1):
                     netdev, address = name, addresses[0].partition("/")[0]
+        folder = self.files.get(f"{device}/path", "")
         own = (text for text in self.interfaces.get(netdev, []) if text.startswith(f"{address}/"))
         return Placement(
-            pci_path=tuple(re.findall(PCI_ADDRESS, self.files.get(f"{device}/path", ""))[::-1]),
+            pci_path=tuple(re.findall(PCI_ADDRESS, folder)[::-1]),
+            folder=folder,
             cpus=self.files.get(f"{device}/device/local_cpulist", ""),
             netdev=netdev if NETDEV.fullmatch(netdev) else "",
             gid_index=gid_index,

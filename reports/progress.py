@@ -8,7 +8,9 @@ class LiveProgress:
     def __init__(self, console: Console) -> None:
         self._console = console
         columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-        self._bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        self._bar = Progress(
+            *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
         self._task = self._bar.add_task("")
         self._live = console.is_terminal and not console.quiet
 

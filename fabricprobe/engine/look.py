@@ -109,7 +109,7 @@ def _second_commands(host: Host) -> Commands:
     commands |= {("ethtool", name): ethtool.command(name) for name in _netdevs(host)}
     if addresses := sorted({address for nic in host.nics for address in nic.placement.pci_path}):
         commands["lspci", ""] = lspci.command(addresses)
-        commands["pcie", ""] = lspci.sysfs_command(addresses)
+        commands["pcie", ""] = lspci.sysfs_command(nic.placement.folder for nic in host.nics)
     return commands
 
 

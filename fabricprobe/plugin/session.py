@@ -1,6 +1,7 @@
 """Follows a pytest session, and makes the Result decide its reports and its exit status."""
 
 import signal
+import sys
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ class Session:
     def __init__(self, options: Options, live: bool = False) -> None:
         target = open_target(options)
         self.folder = output_folder(options)
-        self.progress = LiveProgress(Console(stderr=True, quiet=not live))
+        self.progress = LiveProgress(Console(file=sys.stderr, quiet=not live))
         self.acceptance = Acceptance(target, options.pattern, self.folder, self.progress.update)
         self.result: Result | None = None
         self.refusal = ""  # why there is no result
@@ -33,6 +34,14 @@ class Session:
             cause = report.longreprtext.strip().splitlines()[-1].removeprefix("E").strip()
             self.refusal = f"cannot load {report.nodeid}: {cause}"
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self) -> Generator[None, None, None]:
+        try:
+            yield
+        except pytest.UsageError as error:  # in -k or -m
+            self.refusal = str(error)
+            pytest.exit(self.refusal, 2)
+
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._left_out += [f"{item.name}: not selected" for item in items]
 
@@ -42,8 +51,8 @@ class Session:
             self.refusal = self.refusal or "the selection leaves no check to run"
         if not self.refusal:
             folder.clear(self.folder)
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                     signal.signal(number, signal.default_int_handler)
 
     @pytest.hookimpl(wrapper=True)

@@ -15,7 +15,8 @@ from fabricprobe.rules import links, pcie, traffic
 from fabricprobe.rules.counters import judge_totals
 from fabricprobe.rules.shape import lay_out
 
-LARGE_MESSAGE = 65536  # smaller ones are slow by nature
+# Bandwidth needs large messages, and latency small ones.
+LARGE_MESSAGE, SMALL_MESSAGE = 65536, 4096
 NAME_THE_PART = "Run `fabricprobe accept` on both hosts and two more, to name the part."
 
 
@@ -116,27 +117,21 @@ def _perftest(run: perftest.Perftest, profile: Profile, check: Check) -> None:
     _outcome(outcome, check)
     if outcome.value is None:
         return
-    rate = profile.shape.expect_gbps or profile.shape.rate_gbps
-    bandwidth = run.largest.average_gbps is not None
+    rate = profile.shape.expect_gbps or profile.shape.rate_gbps or 0
+    bandwidth = run.judged.average_gbps is not None
     if bandwidth and not rate:
         check.left_out.append("the port's rate is not in this output: give --expect-gbps")
-    elif bandwidth and run.largest.bytes < min(LARGE_MESSAGE, profile.traffic.message_bytes):
-        check.skip(
-            None, None, f"messages of {run.largest.bytes} bytes are too small to fill a link"
-        )
+    port = Port("", "", rate * (2 if "Bidirectional" in run.test else 1))
+    flow = Flow("ib_write_bw" if bandwidth else "ib_write_lat", port, port)
+    bar, unit = traffic.Bar(profile.limits), traffic.UNITS[flow.tool]
+    if bar.passes(Reading(flow, outcome.value)):
+        return
+    if (run.judged.bytes < LARGE_MESSAGE) if bandwidth else (run.judged.bytes > SMALL_MESSAGE):
+        check.skip(None, None, f"the limit does not hold for messages of {run.judged.bytes} bytes")
     else:
-        if not bandwidth:  # a sweep's large messages take long by nature
-            smallest = min(run.rows, key=lambda row: row.bytes)
-            outcome = traffic.of_perftest(replace(run, rows=(smallest,)))
-        gbps = (rate or 0) * (2 if "Bidirectional" in run.test else 1)
-        flow = Flow(
-            "ib_write_bw" if bandwidth else "ib_write_lat", Port("", "", gbps), Port("", "", gbps)
-        )
-        bar, unit = traffic.Bar(profile.limits), traffic.UNITS[flow.tool]
-        if not bar.passes(Reading(flow, outcome.value)):
-            seen = Evidence(run.test or "perftest", outcome.value, bar.limit(flow), unit)
-            summary = f"It measured {outcome.value:g} {unit}, against a limit of {seen.limit:g}."
-            _flow_finding("slow", summary, check, seen)
+        seen = Evidence(run.test or "perftest", outcome.value, bar.limit(flow), unit)
+        summary = f"It measured {outcome.value:g} {unit}, against a limit of {seen.limit:g}."
+        _flow_finding("slow", summary, check, seen)
 
 
 def _ping(run: ping.Ping, _: Profile, check: Check) -> None:

@@ -10,7 +10,7 @@ from tests.lab.image import missing_packages
 HELP = """\
 In another terminal:
   .venv/bin/fabricprobe accept -w '{lab.host_range}' -F {lab.ssh_config} --profile lab
-Here: slow, dead, down or mend, then a host and a device, as in "slow node2 rxe1". Ctrl-D ends it."""
+Here: slow, dead, down or mend, a host and a device, as in "slow node2 rxe1". Ctrl-D ends it."""
 CABLES = {"slow": (0.3, True), "dead": (0, True), "down": (1, False), "mend": (1, True)}
 
 if missing := missing_packages():

@@ -17,6 +17,7 @@ for rail in $($box seq 0 $((rails - 1))); do
     $box ip link set $nic mtu 4200 up
     rdma link add "rxe$rail" type rxe netdev $nic
 done
+echo "0 65535" >/proc/sys/net/ipv4/ping_group_range  # 9p drops the capability on ping
 ulimit -l unlimited
 /usr/sbin/sshd -e && echo ready-for-logins
 # Waiting, not sleeping, so that orphans are reaped.

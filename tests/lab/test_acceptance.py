@@ -183,7 +183,10 @@ def test_nothing_is_left_on_any_host(lab, tmp_path, ending, transport):
             )
         finally:
             os.killpg(controller.pid, ending)  # as a terminal does, to the whole group
-        controller.communicate(timeout=30)
+        try:
+            controller.communicate(timeout=30)
+        finally:
+            controller.kill()
     wait_until(lambda: not any(everywhere(OUR_PROCESSES)), seconds=15)
     if ending == signal.SIGINT:
         result = json.loads((tmp_path / "result.json").read_text())

@@ -55,7 +55,8 @@ def site(server, tmp_path):
     def config(*lines, key=True):
         (tmp_path / "included").write_text(
             f"HostName 127.0.0.1\nPort {server.port}\nUser {getpass.getuser()}\nHostKeyAlias site\n"
-            f"UserKnownHostsFile {known_hosts}\nIdentityFile {server.login_key if key else '/nonexistent'}\n"
+            f"UserKnownHostsFile {known_hosts}\n"
+            f"IdentityFile {server.login_key if key else '/nonexistent'}\n"
         )
         (tmp_path / "config").write_text(
             "\n".join([*lines, "Host *", f"Include {tmp_path}/included\n"])
