@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fabricprobe.model.steps import PORT
 from fabricprobe.model.traffic import Port
-from fabricprobe.probes.text import Unreadable
+from fabricprobe.probes.text import UNBUFFERED, Unreadable
 
 MIB_TO_GBPS = 2**20 * 8 / 1e9
 TO_GBPS = {"Gb": 1.0, "MB": MIB_TO_GBPS, "MiB": MIB_TO_GBPS}  # perftest's MB has always meant MiB
@@ -56,7 +56,7 @@ def command(tool: str, port: Port, ack_timeout: int, *options: str) -> tuple[str
     """The server's command. The client's has the same options, then the server's address."""
     gid = () if port.gid_index is None else ("-x", str(port.gid_index))
     device = ("-d", port.device, "-i", str(port.number), *gid)
-    return (tool, *device, "-p", PORT, "-F", "-u", str(ack_timeout), *options)
+    return (*UNBUFFERED, tool, *device, "-p", PORT, "-F", "-u", str(ack_timeout), *options)
 
 
 def bandwidth_options(seconds: int, size: int, queue_pairs: int, depth: int) -> list[str]:
@@ -98,6 +98,11 @@ def parse(text: str) -> Perftest:
         failure=failure[0] if failure else "",
         error=error[1].strip() if error else "",
     )
+
+
+def stalled(text: str) -> bool:
+    """Whether a run that had to be ended was connected, and waiting for its traffic."""
+    return "#bytes" in text and not any(map(ROW.fullmatch, text.splitlines()))
 
 
 def _setting(name: str, text: str) -> str:

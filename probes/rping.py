@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from fabricprobe.model.steps import PORT
-from fabricprobe.probes.text import Unreadable
+from fabricprobe.probes.text import UNBUFFERED, Unreadable
 
 COUNT = 3
 READY_TEXT = "rdma_listen\n"  # rdma_cm's ports do not show among TCP's, so -d is used to see this
@@ -23,7 +23,7 @@ class Rping:
 
 
 def server(address: str) -> tuple[str, ...]:
-    return ("stdbuf", "-oL", "rping", "-s", "-d", "-a", address, "-p", PORT, "-C", str(COUNT))
+    return (*UNBUFFERED, "rping", "-s", "-d", "-a", address, "-p", PORT, "-C", str(COUNT))
 
 
 def client(source: str, target: str) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+UNBUFFERED = ("stdbuf", "-oL")  # so that we see how far a tool got while it still runs
 
 
 class Unreadable(ValueError):

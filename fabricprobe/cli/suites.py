@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -41,10 +41,8 @@ def run_suites(
         ),
         *map(str, [SUITES, *site_suites]),
     ]
-    with (
-        open(os.devnull, "w") as nowhere,
-        redirect_stdout(nowhere),
-    ):  # our summary replaces pytest's
+    # Our summary replaces pytest's.
+    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
         pytest.main(argv, plugins=[session])
     if not session.result:
         raise InputError(session.refusal or "pytest could not start the checks")

@@ -44,7 +44,8 @@ def outcome(client: Output, server: Output | None) -> Outcome:
     for output in filter(None, (server, client)):
         if output.ending == "lost":
             return Outcome(error=f"{output.step.host} was lost: {output.stderr}")
-    if tool == "rping" and client.ending == "timeout":  # it has no deadline of its own
+    # Neither tool has a deadline of its own, and some drivers retry lost packets for ever.
+    if client.ending == "timeout" and (tool == "rping" or perftest.stalled(client.stdout)):
         return Outcome(failure=f"no answer in {client.step.timeout_s:g} s")
     if client.ending != "exited":
         return Outcome(error=client.problem or f"{tool} was stopped")

@@ -43,7 +43,7 @@ class SimulatedCluster:
                 yield Output(step, "unstarted", stderr=f"on {step.server.host}, {refusal.problem}")
             elif step.listen:
                 yield Output(step, "stopped", port=step.listen.first_port)
-            elif step.server and step.argv[0] in traffic_text.TITLES:
+            elif step.server and step.tool in traffic_text.TITLES:
                 if isinstance(outcome := self._perftest(step, step.server), Transfer):
                     transfers[step] = outcome
                 else:
@@ -59,7 +59,7 @@ class SimulatedCluster:
                 transfer.target.received_bytes += gbps * 1e9 / 8 * seconds
                 transfer.target.errors += transfer.target.errors_per_s * seconds
             table = traffic_text.bandwidth(int(_option(step, "-s")), seconds, gbps)
-            yield self._exit(step, 0, traffic_text.banner(step.argv[0], self._card(step)) + table)
+            yield self._exit(step, 0, traffic_text.banner(step.tool, self._card(step)) + table)
 
     def _advance(self, seconds: float) -> None:
         self._clock_s += seconds
@@ -101,7 +101,7 @@ class SimulatedCluster:
         )
 
     def _perftest(self, step: Step, server: Step) -> Output | Transfer:
-        tool, here, there = step.argv[0], self._card(step), self._card(server)
+        tool, here, there = step.tool, self._card(step), self._card(server)
         banner = traffic_text.banner(tool, here)
         if step.argv[-1] == there.address and not self._network.reaches(here, there):
             return self._exit(step, 1, stderr=f"Couldn't connect to {there.address}:18515\n")

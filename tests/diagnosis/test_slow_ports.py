@@ -204,6 +204,21 @@ def test_output_cut_short_is_never_a_pass_or_a_fault(tool):
     assert (result.verdict, result.findings) == ("incomplete", [])
 
 
+@pytest.mark.parametrize(("printed", "verdict"), [("#bytes", "fault"), ("Link type", "incomplete")])
+def test_a_flow_that_hangs_is_a_fault_only_once_it_was_connected(printed, verdict):
+    def change(output):
+        step = output.step
+        if step.server and "bw" in step.tool and "gpu0003" in (step.host, step.server.host):
+            return replace(
+                output, ending="timeout", stdout="".join(output.stdout.partition(printed)[:2])
+            )
+        return output
+
+    result = simulate(nodes=5, rails=1, wrap=lambda cluster: Tampered(cluster, change))
+    assert result.verdict == verdict
+    assert blamed(result) <= {("gpu0003", "mlx5_0")}
+
+
 def test_a_slow_path_between_good_ports_blames_neither():
     def change(output):
         step = output.step

@@ -132,7 +132,7 @@ def test_a_busy_node_gets_no_load_and_the_one_left_gets_its_loopback(lab, tmp_pa
     assert (status, result["findings"]) == (3, [])
     assert "is using RDMA" in reasons["node2"]
     assert "wires were not tested" in reasons["node1"]
-    loads = [entry for entry in journal(tmp_path) if entry["argv"][0] == "ib_write_bw"]
+    loads = [entry for entry in journal(tmp_path) if "--report_gbits" in entry["argv"]]
     assert {entry["host"] for entry in loads} == {"node1"}
     assert any("BW average" in entry["stdout"] for entry in loads)
 
