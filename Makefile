@@ -20,6 +20,7 @@ lab: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/simulated.py
+	$(BIN)/python -m benchmarks.rounds
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -5,11 +5,11 @@ import shlex
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fabricprobe.inventory.files import Section, read_yaml, validated
+from fabricprobe.inventory.files import Section, Version, read_yaml, validated
 from fabricprobe.inventory.hosts import HOST_NAME, MAX_HOSTS, expand, natural
 from fabricprobe.inventory.profile import Shape
 
@@ -54,7 +54,7 @@ class Tools(Section):
 
 
 class Inventory(Section):
-    version: Literal[1] = 1
+    version: Version = 1
     profile: str = "default"
     groups: dict[str, Group] = Field(default_factory=dict)
     ignore: Names = ()

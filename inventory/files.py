@@ -1,15 +1,16 @@
 """Reads the YAML files that users write, and turns any flaw in one into a single clear line."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fabricprobe.model import InputError
 
 MAX_YAML_BYTES = 4_000_000
 MAX_YAML_DEPTH = 20
+Version = Annotated[int, Field(ge=1, le=1)]  # of the inventory and profile formats
 
 
 class Section(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from fabricprobe.inventory.files import Section, read_yaml, validated
+from fabricprobe.inventory.files import Section, Version, read_yaml, validated
 from fabricprobe.model import InputError
 
 BUILT_IN = Path(__file__).parent / "profiles"
@@ -56,7 +56,7 @@ class Deadlines(Section):
 
 
 class Profile(Section):
-    version: Literal[1] = 1
+    version: Version = 1
     shape: Shape = Shape()
     limits: Limits
     traffic: Traffic
@@ -67,7 +67,7 @@ class Profile(Section):
 def load_profile(name: str = "default") -> Profile:
     """A built-in profile or a YAML file, laid over the default one."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.yaml")}
-    path = built_in.get(name, Path(name))
+    path = built_in.get(name.lower(), Path(name))
     if not path.is_file():
         raise InputError(
             f"no profile {name!r}: give a file or one of {', '.join(sorted(built_in))}"

@@ -1,5 +1,6 @@
 """Helpers that many tests share."""
 
+import random
 import socket
 import subprocess
 import sys
@@ -71,3 +72,11 @@ def blamed(result):
 
 def places(faults):
     return {(fault["node"], fault["port"]) for fault in faults}
+
+
+def three_bad_ports(nodes, seed, rails=8):
+    chooser = random.Random(seed)
+    # One seed in three crowds them on one rail among neighbours, which is the hard case.
+    span, width = (min(nodes, 5), 1) if seed % 3 == 0 else (nodes, rails)
+    spots = chooser.sample([(n, r) for n in range(1, span + 1) for r in range(width)], 3)
+    return [fault(*spot, chooser.choice(["cable", "card"]), bandwidth=0.5) for spot in spots]
