@@ -52,6 +52,11 @@ class Tools(Section):
     prefix: Words = ()
     prefixed: Names = ()  # the tools that get the prefix; all if empty
 
+    def prefix_for(self, tool: str) -> tuple[str, ...]:
+        # From inside a container, a busy node would look idle.
+        wrapped = tool in self.prefixed if self.prefixed else tool != "workload"
+        return self.prefix if wrapped else ()
+
 
 class Inventory(Section):
     version: Version = 1

@@ -26,7 +26,8 @@ class Snapshot:
 @dataclass(slots=True, eq=False)
 class Host:
     name: str
-    address: str = ""
+    own_name: str = ""  # what it calls itself
+    address: str = ""  # at which SSH reached it
     nics: list[Nic] = field(default_factory=list)
     verbs: dict[str, VerbsPort] = field(default_factory=dict)
     ethernet: dict[str, EthernetLink] = field(default_factory=dict)

@@ -17,6 +17,7 @@ class PortState:
     number: int
     model: str
     firmware: str
+    guid: str
     card_guid: str  # shared by the ports of one card
     state: str
     physical_state: str
@@ -64,6 +65,7 @@ def _port(
             number=number,
             model=card.get("CA type", ""),
             firmware=card.get("Firmware version", ""),
+            guid=port.get("Port GUID", ""),
             card_guid=guid if guid.strip("0x") else f"{host}:{device}",
             state=port["State"],
             physical_state=port["Physical state"],

@@ -92,6 +92,4 @@ def parse(text: str) -> HostFiles:
         interfaces[name].append(address)
     # The name given to ssh may be an alias that other nodes cannot resolve; this address is real.
     login = re.fullmatch(r"\S+ \d+ ((?!127\.)[\d.]+) \d+", files.get("ssh", ""))
-    name = files.get("host", "")
-    host_address = login[1] if login else name if NETDEV.fullmatch(name) else ""
-    return HostFiles(host_address, files, gids, interfaces)
+    return HostFiles(login[1] if login else "", files, gids, interfaces)

@@ -1,5 +1,7 @@
 """Live progress: a bar on a terminal, and a line for each visit anywhere else."""
 
+from contextlib import suppress
+
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -15,12 +17,14 @@ class LiveProgress:
         self._live = console.is_terminal and not console.quiet
 
     def update(self, title: str, done: int, total: int) -> None:
-        if self._live:
-            self._bar.start()
-            self._bar.update(self._task, description=title, completed=done, total=total)
-        elif total and not done:
-            self._console.print(f"{title}...", markup=False, highlight=False)
+        with suppress(OSError):  # the terminal may have been closed
+            if self._live:
+                self._bar.start()
+                self._bar.update(self._task, description=title, completed=done, total=total)
+            elif total and not done:
+                self._console.print(f"{title}...", markup=False, highlight=False)
 
     def stop(self) -> None:
-        if self._live:
-            self._bar.stop()
+        with suppress(OSError):
+            if self._live:
+                self._bar.stop()

@@ -1,5 +1,7 @@
 """The summary for a terminal. It leads with what to do."""
 
+import os
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
@@ -10,6 +12,13 @@ from fabricprobe.reports import words
 COLOURS = {"pass": "green", "fault": "red", "incomplete": "yellow", "warning": "yellow"}
 MOST_LINES = 20
 MOST_EVIDENCE = 3
+
+
+class Screen(Console):
+    """A reader that goes away, as `head` does, must not change the run or its exit status."""
+
+    def on_broken_pipe(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 def show(result: Result, console: Console) -> None:

@@ -80,3 +80,13 @@ def three_bad_ports(nodes, seed, rails=8):
     span, width = (min(nodes, 5), 1) if seed % 3 == 0 else (nodes, rails)
     spots = chooser.sample([(n, r) for n in range(1, span + 1) for r in range(width)], 3)
     return [fault(*spot, chooser.choice(["cable", "card"]), bandwidth=0.5) for spot in spots]
+
+
+class Tampered:
+    """Passes each output of a cluster through `change`."""
+
+    def __init__(self, cluster, change):
+        self.cluster, self.change = cluster, change
+
+    def run(self, steps):
+        return map(self.change, self.cluster.run(steps))

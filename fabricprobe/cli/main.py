@@ -67,9 +67,11 @@ def accept(
     """Test every fabric port of the hosts, and write the acceptance report."""
     with shared.one_line_errors():
         from fabricprobe.cli.suites import run_suites
-        from fabricprobe.engine.options import Options
+        from fabricprobe.engine.options import Options, check_writable
         from fabricprobe.model.result import EXIT_STATUS
 
+        if junitxml:
+            check_writable(junitxml)
         password = shared.password(ask_password)
         options = Options(
             hosts,
@@ -136,12 +138,14 @@ def discover(
     """Write an inventory to edit, from what the hosts have. No load."""
     with shared.one_line_errors():
         from fabricprobe.engine import discover as engine
-        from fabricprobe.engine.options import Options, open_target
+        from fabricprobe.engine.options import Options, check_writable, open_target
         from fabricprobe.model.result import EXIT_STATUS
         from fabricprobe.reports import words
 
         if file and file.exists():
             raise InputError(f"{file} exists, and may hold edits: name a new file")
+        if file:
+            check_writable(file)
         password = shared.password(ask_password)
         options = Options(hosts, inventory, ssh_config, simulate, profile, transport, password)
         text, result = engine.discover(open_target(options))

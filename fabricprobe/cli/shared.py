@@ -50,13 +50,11 @@ def one_line_errors() -> Iterator[None]:
 
 
 def finish(result: "Result", as_json: bool) -> NoReturn:
-    from rich.console import Console
-
     from fabricprobe.model.result import EXIT_STATUS
     from fabricprobe.reports import data, terminal
 
     if as_json:
         sys.stdout.write(data.render(result))
     else:
-        terminal.show(result, Console())
+        terminal.show(result, terminal.Screen())
     raise typer.Exit(EXIT_STATUS[result.verdict])

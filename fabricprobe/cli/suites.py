@@ -7,7 +7,6 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
 import fabricprobe.suites
 from fabricprobe.engine.options import Options
@@ -15,6 +14,7 @@ from fabricprobe.model import InputError
 from fabricprobe.model.result import Result
 from fabricprobe.plugin.session import Session
 from fabricprobe.reports import data
+from fabricprobe.reports.terminal import Screen
 
 SUITES = Path(fabricprobe.suites.__file__).parent
 
@@ -49,5 +49,5 @@ def run_suites(
     if as_json:
         sys.stdout.write(data.render(session.result))
     else:
-        session.show(session.result, Console())
+        session.show(session.result, Screen())
     return session.result

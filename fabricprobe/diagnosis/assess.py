@@ -1,17 +1,16 @@
 """Finds the fewest ports that explain a rail's bad readings, and what must be tried next."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from fabricprobe.diagnosis.ledger import Ledger
+from fabricprobe.diagnosis.suspects import Partners, fewest_ports
 from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Direction, Doubt, Flow, Port, Rail, Reading
 
-PARTNER_CHOICES = 8
-PARTNER_SEARCH = 64
+CROWD = 4
+ENOUGH_BAD_PATHS = 3  # more add rounds, and nothing to what the operator must do
 ERRORS_TO_GIVE_UP = 2
-OPPOSITE: dict[Direction, Direction] = {"send": "receive", "receive": "send"}
 
 
 @dataclass
@@ -46,6 +45,7 @@ def assess(rail: Rail, ledger: Ledger, tools: Sequence[str], lost: Collection[st
         if not case.weigh_whole_rail():
             case.doubt_suspects()
             case.doubt_unproven()
+            case.doubt_crowd()
     return case.found
 
 
@@ -53,8 +53,9 @@ class _Case:
     def __init__(self, rail: Rail, ledger: Ledger, tools: Sequence[str], lost: Collection[str]):
         self.rail, self.ledger, self.tools = rail, ledger, tools
         self.found = Assessment(rail, ledger)
-        self.position = {port: index for index, port in enumerate(rail.ports)}
+        self.lost = lost
         self.out = {port for port in rail.ports if port.node in lost}
+        self.partners = Partners(rail, ledger, self.out)
         # For each port, the open flows that it has not been cleared of.
         self.charges: dict[Port, list[Flow]] = defaultdict(list)
         for flow in ledger.open:
@@ -89,49 +90,61 @@ class _Case:
             others = [
                 r for flow in flows for r in self.ledger.open[flow] if r not in against_proven
             ]
-            if self.ledger.confirmed(against_proven, besides=len(others)):
+            if self.ledger.confirmed(against_proven, len(others)) and not self.second_opinion(
+                port, flows
+            ):
                 self.found.bad_ports[port] = against_proven + others
         self.out.update(self.found.bad_ports)
+
+    def second_opinion(self, port: Port, flows: list[Flow]) -> Flow | None:
+        """A flow still to try with a port that this one has done well with, in the other direction.
+
+        If that passes, the slow flows had an uplink in common, and not this port.
+        """
+        tool, source, _ = flows[0]
+        friends = [other for other in self.ledger.friends[port] if other.node not in self.lost]
+        tries = [Flow(tool, port, f) if source is port else Flow(tool, f, port) for f in friends]
+        return tries[0] if tries and self.ledger.tried.isdisjoint(tries) else None
 
     def in_play(self, flow: Flow) -> bool:
         return flow.source not in self.out and flow.target not in self.out
 
     def weigh_whole_rail(self) -> bool:
         """With no good flow at all there is no proven partner, so other pairs are tried."""
+        ledger = self.ledger
         ports = [port for port in self.rail.ports if port not in self.out]
-        for tool in self.tools:
-            bad = [r for r in self.ledger.bad if r.flow.tool == tool and self.in_play(r.flow)]
-            if (
-                tool in self.ledger.working
-                or len(ports) < 3
-                or len({r.flow for r in bad}) < len(ports)
-            ):
+        if len(ports) < 3 or self.found.bad_ports:
+            return False
+        for tool in (tool for tool in self.tools if tool not in ledger.working):
+            bad = [r for r in ledger.bad if r.flow.tool == tool and self.in_play(r.flow)]
+            if len({reading.flow for reading in bad}) < len(ports):
                 continue
-            if self.found.bad_ports:
-                return False  # the flows of this tool may all have met a bad port
-            if sum(r.retest and self.ledger.bar.counts(r) for r in bad) >= 2:
+            if sum(reading.retest and ledger.bar.counts(reading) for reading in bad) >= 2:
                 self.found.bad_rail = bad
-            elif (
-                sum(r.retest for port in ports for r in self.ledger.errors[port])
-                > 2 * ERRORS_TO_GIVE_UP
-            ):
+                return True
+            if sum(r.retest for port in ports for r in ledger.errors[port]) > 2 * ERRORS_TO_GIVE_UP:
                 return False
-            else:
-                # Next but one, which finds the good pair when every second port is bad.
-                turn = sum(reading.retest for reading in bad)
-                self.doubt_flow(
-                    Flow(tool, ports[turn % len(ports)], ports[(turn + 2) % len(ports)])
-                )
+            # Next but one, which finds the good pair when every second port is bad.
+            turn = sum(reading.retest for reading in bad)
+            self.doubt_flow(Flow(tool, ports[turn % len(ports)], ports[(turn + 2) % len(ports)]))
             return True
         return False
 
+    def doubt_crowd(self) -> None:
+        """Many bad ports may be good ones behind one slow uplink: then they do well together."""
+        ports = [p for p in self.found.bad_ports if p.node not in self.lost and not p.switch]
+        if len(ports) >= CROWD:
+            for port, other in zip(ports, ports[1:] + ports[:1], strict=True):
+                tool = self.found.bad_ports[port][0].flow.tool
+                if tool in BANDWIDTH_TOOLS and not self.ledger.met[port, other]:
+                    self.doubt_flow(Flow(tool, port, other))
+
     def doubt_suspects(self) -> None:
-        unexplained = {flow: None for flow in self.ledger.open if self.in_play(flow)}
+        unexplained = dict.fromkeys(filter(self.in_play, self.ledger.open))
         charges = {port: list(filter(self.in_play, flows)) for port, flows in self.charges.items()}
-        for port in sorted(charges, key=lambda port: -len(charges[port])):
-            flows = charges[port]
-            if any(flow in unexplained for flow in flows) and self.doubt_port(port, flows):
-                for flow in flows:
+        for port in fewest_ports(charges, self.ledger, self.tools):
+            if self.doubt_port(port, charges[port]):
+                for flow in charges[port]:
                     unexplained.pop(flow, None)
         pairs = defaultdict(list)
         for flow in unexplained:
@@ -143,10 +156,15 @@ class _Case:
         readings = [reading for flow in flows for reading in self.ledger.open[flow]]
         if len(readings) == 1:
             return False  # likely noise, and repeating the one flow clears both of its ends
+        if flow := self.second_opinion(port, self.charges[port]):
+            self.doubt_flow(flow)
+            return True
         tool = next(tool for tool in self.tools if any(flow.tool == tool for flow in flows))
         ways = {way: None for f in flows if f.tool == tool for end, way in f.ends if end is port}
         both_at_once = all(map(self.ledger.bar.far_too_slow, readings))
-        partners = [(way, found) for way in ways if (found := self.partners(port, way, tool))]
+        partners = [
+            (way, found) for way in ways if (found := self.partners.proven(port, way, tool))
+        ]
         if not partners:
             return False
         self.add_doubt(port, tool, partners if both_at_once else partners[:1])
@@ -156,6 +174,8 @@ class _Case:
         by_flow = [self.ledger.open[flow] for flow in flows]
         if confirmed := next(filter(self.ledger.confirmed, by_flow), None):
             self.found.bad_pairs[pair] = confirmed
+        elif len(self.found.bad_pairs) >= ENOUGH_BAD_PATHS and self.ledger.both_cleared(flows[0]):
+            return
         elif not [port for port in pair if self.gave_up(port)]:
             self.doubt_flow(flows[0])
 
@@ -169,42 +189,11 @@ class _Case:
             if not (ways or unrun) or port in handled or port in waiting:
                 continue
             tool = self.tools[0] if ways else unrun[0]
-            partners = [
-                (
-                    way,
-                    self.partners(port, way, tool) or self.partners(port, way, tool, proven=False),
-                )
-                for way in ways or ["send"]
-            ]
+            partners = [(way, self.partners.best(port, way, tool)) for way in ways or ["send"]]
             if all(found for _, found in partners):
-                self.add_doubt(port, tool, partners)
+                self.add_doubt(port, tool, partners, suspect=False)
             else:
                 self.found.untestable[port] = "no healthy partner is left on its rail"
-
-    def partners(
-        self, port: Port, way: Direction, tool: str, proven: bool = True
-    ) -> tuple[Port, ...]:
-        """Best first: under the same leaf, not met before, and near in name."""
-
-        def suits(other: Port) -> bool:
-            fit = other not in self.out and (other.gbps >= port.gbps or tool not in BANDWIDTH_TOOLS)
-            return fit and (not proven or self.ledger.cleared((other, OPPOSITE[way]), tool))
-
-        def rank(other: Port) -> tuple[bool, int]:
-            pair = (port, other) if way == "send" else (other, port)
-            return other.switch != port.switch, self.ledger.met[pair]
-
-        if proven and tool not in self.ledger.working:
-            return ()
-        found = islice(filter(suits, self.outward_from(port)), PARTNER_SEARCH)
-        return tuple(sorted(found, key=rank)[:PARTNER_CHOICES])
-
-    def outward_from(self, port: Port) -> Iterator[Port]:
-        ports, here = self.rail.ports, self.position[port]
-        for distance in range(1, len(ports)):
-            for index in (here + distance, here - distance):
-                if 0 <= index < len(ports):
-                    yield ports[index]
 
     def gave_up(self, port: Port) -> bool:
         """True once retests of the port keep failing to start, through no fault of its partners."""
@@ -222,14 +211,18 @@ class _Case:
         return port in self.found.untestable
 
     def add_doubt(
-        self, port: Port, tool: str, partners: Sequence[tuple[Direction, tuple[Port, ...]]]
+        self,
+        port: Port,
+        tool: str,
+        partners: Sequence[tuple[Direction, tuple[Port, ...]]],
+        suspect: bool = True,
     ) -> None:
         if not self.gave_up(port):
             chosen = tuple(partners if tool in BANDWIDTH_TOOLS else partners[:1])
             self.found.doubts.append(
-                Doubt(self.rail, tool, port, None, chosen, self.ledger.retests[port])
+                Doubt(tool, port, None, chosen, self.ledger.retests[port], suspect)
             )
 
     def doubt_flow(self, flow: Flow) -> None:
         tries = self.ledger.retests[flow.source]
-        self.found.doubts.append(Doubt(self.rail, flow.tool, flow.source, flow, tries=tries))
+        self.found.doubts.append(Doubt(flow.tool, flow.source, flow, tries=tries))

@@ -1,12 +1,13 @@
 """Puts an assessment into words: the part, the evidence, and what to do."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from fabricprobe.diagnosis.assess import Assessment
 from fabricprobe.inventory.hosts import fold, natural
 from fabricprobe.model.result import Check, Evidence, Finding, Part, Severity, Suspect
-from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Port, Reading
+from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Port, Rail, Reading
 from fabricprobe.rules.links import SWAP, WIRE
 from fabricprobe.rules.traffic import UNITS, Bar
 
@@ -30,11 +31,32 @@ def explain(case: Assessment, unfinished: str, check: Check) -> None:
     for doubt in case.doubts:
         if doubt.flow and case.ledger.both_cleared(doubt.flow):
             crowded += case.ledger.open[doubt.flow]
-        else:
+        elif doubt.port not in case.bad_ports:
             check.skip(doubt.port.node, doubt.port.name, f"still in doubt when {unfinished}")
     if crowded:
         check.findings.append(_crowded(case, crowded, unfinished))
     check.findings += _intermittent(case)
+
+
+def fold_hosts(findings: list[Finding], rails: Sequence[Rail]) -> list[Finding]:
+    """When every port of a host shows one symptom, the cause is the host."""
+    ports_on = Counter(port.node for rail in rails for port in rail.ports)
+    alike = defaultdict(list)
+    for finding in findings:
+        first = finding.suspects[0]
+        node = first.node if first.part in ("card", "host", "config") else None
+        alike[node, finding.symptom, finding.severity].append(finding)
+    folded = []
+    for (node, symptom, severity), group in alike.items():
+        if not node or len(group) < max(ports_on[node], 3):
+            folded += group
+            continue
+        summary = f"All {len(group)} ports of {node} are alike: {group[0].summary}"
+        action = "Check what its cards share: BIOS, power, PCIe and network settings, and memory."
+        suspects = (Suspect("host", node), Suspect("config", node))
+        evidence = tuple(finding.evidence[0] for finding in group)
+        folded.append(Finding(node, symptom, severity, summary, action, suspects, evidence))
+    return folded
 
 
 def _crowded(case: Assessment, readings: list[Reading], unfinished: str) -> Finding:

@@ -19,6 +19,10 @@ class Ledger:
         self.errors: dict[Port, list[Reading]] = defaultdict(list)
         self.loopbacks: dict[Port, list[Reading]] = defaultdict(list)
         self.passed: set[Flow] = set()
+        self.tried: set[Flow] = set()
+        self.friends: dict[Port, list[Port]] = defaultdict(
+            list
+        )  # those it has had a good flow with
         self.bad: list[Reading] = []
         for reading in readings:
             self._enter(reading)
@@ -35,9 +39,12 @@ class Ledger:
             self.loopbacks[flow.source].append(reading)
             return
         self.met[flow.source, flow.target] += 1
+        self.tried.add(flow)
         good = self.bar.passes(reading)
         if good:
             self.passed.add(flow)
+            self.friends[flow.source].append(flow.target)
+            self.friends[flow.target].append(flow.source)
         elif not reading.error:
             self.bad.append(reading)
         for port, direction in flow.ends:

@@ -11,6 +11,7 @@ from fabricprobe import __version__
 from fabricprobe.engine.investigation import Investigation
 from fabricprobe.engine.look import Looker
 from fabricprobe.engine.options import Target
+from fabricprobe.engine.rails import build_rails, port_rows
 from fabricprobe.engine.survey import Survey
 from fabricprobe.engine.visits import Progress, Visits
 from fabricprobe.inventory.hosts import fold
@@ -97,7 +98,7 @@ class Acceptance:
         return Result(
             checks=(*checks, *self.checks.values()),
             left_out=tuple(left_out),
-            ports=self._survey.port_rows(readings) if surveyed else (),
+            ports=port_rows(self._survey, readings) if surveyed else (),
             timing=Timing(
                 round(time.monotonic() - self._started, 2),
                 rounds * self.target.profile.traffic.seconds,
@@ -123,7 +124,7 @@ class Acceptance:
         """Whatever was selected, nothing is loaded until these checks have found it fit."""
         for check in (self.links, self.verbs, self.ethernet, self.pcie):
             check()
-        return self._survey.rails(busy={gap.node for gap in self.idle().untested})
+        return build_rails(self._survey, busy={gap.node for gap in self.idle().untested})
 
     def _once(self, name: str, fill: Callable[[Check], None]) -> Check:
         if name not in self.checks:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fabricprobe.diagnosis.assess import Assessment, assess
-from fabricprobe.diagnosis.findings import explain
+from fabricprobe.diagnosis.findings import explain, fold_hosts
 from fabricprobe.diagnosis.ledger import Ledger
 from fabricprobe.engine import flows
 from fabricprobe.engine.visits import Visits
@@ -14,8 +14,10 @@ from fabricprobe.model.steps import Output, Step
 from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Port, Rail, Reading
 from fabricprobe.planning.patterns import cover
 from fabricprobe.planning.retest import Retester
-from fabricprobe.planning.rounds import Round, pack
+from fabricprobe.planning.rounds import Round, one_port_per_host, one_way, pack
 from fabricprobe.rules.traffic import Bar
+
+MANY_FLOWS = 16  # fewer are settled as quickly by retests
 
 
 class Investigation:
@@ -33,6 +35,7 @@ class Investigation:
             for tool_flows in cover(self.rails, self.tools, pattern):
                 for planned in pack(tool_flows):
                     self._measure(planned, f"Covering with {planned.flows[0].tool}", retest=False)
+            self._cover_gently()
             self._retest()
             unfinished = (
                 f"the limit of {self.profile.traffic.retest_rounds} retest rounds was reached"
@@ -41,14 +44,30 @@ class Investigation:
             self._assess()
             for case in self.cases:
                 explain(case, unfinished, check)
+            check.findings = fold_hosts(check.findings, self.rails)
+
+    def _cover_gently(self) -> None:
+        """When most flows are slow, the hosts may have a shared limit that we could not see.
+
+        The same flows then run one way at a time, and one port of a host at a time, while it helps.
+        """
+        for admits in (one_way, one_port_per_host):
+            bar = self._assess()
+            flows_open = (item for case in self.cases for item in case.ledger.open.items())
+            slow = [flow for flow, readings in flows_open if not bar.counts(readings[0])]
+            passed = sum(len(case.ledger.passed) for case in self.cases)
+            if len(slow) < max(passed, MANY_FLOWS):
+                return
+            for planned in pack(sorted(slow, key=lambda flow: flow.tool), admits):
+                readings = self._measure(planned, "Covering gently", retest=True)
+                if 2 * sum(map(bar.passes, readings)) <= len(readings):
+                    break
 
     def _retest(self) -> None:
         retester = Retester()
         for _ in range(self.profile.traffic.retest_rounds):
             bar = self._assess()
-            # Ports come before paths, and the least tried first.
             doubts = [doubt for case in self.cases for doubt in case.doubts]
-            doubts.sort(key=lambda doubt: (doubt.flow is not None, doubt.tries))
             planned = retester.plan(doubts, self._need_loopback())
             if not planned.flows:
                 return
@@ -80,7 +99,7 @@ class Investigation:
         return [
             port
             for case in self.cases
-            for port in [*case.ports_of_faults, *(d.port for d in case.doubts if not d.flow)]
+            for port in [*case.ports_of_faults, *(d.port for d in case.doubts if d.suspect)]
             if not case.ledger.loopbacks[port] and port.node not in self.visits.lost
         ]
 

@@ -81,7 +81,7 @@ def _read_first(host: Host, outputs: Outputs) -> None:
             known = output.missing and tool in installed.PACKAGES
             host.problems[tool] = installed.advice(tool) if known else output.problem
     files = _parsed(host, outputs["sysfs", ""], sysfs.parse, sysfs.HostFiles())
-    host.address = files.host_address
+    host.own_name, host.address = files.files.get("host", host.name), files.host_address
     host.workload = workload.parse(outputs["workload", ""].stdout)
     if outputs["ibstat", ""].stdout.strip():  # with no device, it prints nothing and exits 0
         states = _listed(host, outputs["ibstat", ""], lambda text: ibstat.parse(text, host.name))

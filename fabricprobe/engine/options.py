@@ -6,9 +6,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fabricprobe.inventory.cluster import Inventory, load_inventory
+from fabricprobe.inventory.cluster import Inventory, Tools, load_inventory
 from fabricprobe.inventory.hosts import expand, fold
-from fabricprobe.inventory.profile import Profile, load_profile
+from fabricprobe.inventory.profile import Deadlines, Profile, load_profile
 from fabricprobe.model import InputError
 from fabricprobe.model.steps import Cluster
 from fabricprobe.planning.patterns import PATTERNS
@@ -70,36 +70,45 @@ def open_target(options: Options) -> Target:
     name = options.transport or ("fabric" if password else "ssh")
     if name == "local" and len(hosts) > 1:
         raise InputError("the local transport tests this machine alone: give one host name")
-    transport = _transport(name, options.ssh_config, profile.deadlines.connect_s, password)
-    cluster = RealCluster(transport, inventory.tools, profile.deadlines)
+    cluster = _real_cluster(name, options.ssh_config, password, inventory.tools, profile.deadlines)
     return Target(hosts, inventory, profile, profile_name, cluster, name)
 
 
-def _transport(
-    name: str, config_path: Path | None, connect_s: float, password: str | None
-) -> pipes.Transport:
+def _real_cluster(
+    name: str, config_path: Path | None, password: str | None, tools: Tools, deadlines: Deadlines
+) -> RealCluster:
     if name not in TRANSPORTS:
         raise InputError(f"no transport {name!r}: choose from {', '.join(TRANSPORTS)}")
+    if name == "local":
+        return RealCluster(pipes.local, tools, deadlines)
     if config_path and not config_path.exists():
         raise InputError(f"cannot read {config_path}: No such file or directory")
     config = pipes.SshConfig(config_path)
+    transport: pipes.Transport = pipes.Ssh(config, deadlines.connect_s)
     if name == "fabric":
         from fabricprobe.remote.fabric_pipe import Fabric
 
-        return Fabric(config, connect_s, password)
-    return pipes.Ssh(config, connect_s) if name == "ssh" else pipes.local
+        transport = Fabric(config, deadlines.connect_s, password)
+    return RealCluster(transport, tools, deadlines, config.jump_host)
+
+
+def check_writable(file: Path) -> None:
+    if file.is_dir():
+        raise InputError(f"cannot write to {file}: it is a folder")
+    _writable_folder(file.parent)
+
+
+def _writable_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def output_folder(options: Options) -> Path:
     """Made and tried now, so that no run ends with nowhere to write."""
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     runs = (options.state or home / "fabricprobe") / ("simulated" if options.simulate else "runs")
-    folder = options.out or runs
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not options.out:
-            return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    return folder
+    _writable_folder(options.out or runs)
+    return options.out or Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))

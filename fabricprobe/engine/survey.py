@@ -1,14 +1,13 @@
-"""The checks that need no load, and the rails that they leave fit for it."""
+"""The checks that need no load, and which ports they leave unfit for it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from fabricprobe.engine.options import Target
-from fabricprobe.engine.rails import build_rail, expected_gbps
 from fabricprobe.inventory.hosts import fold
-from fabricprobe.model.result import Check, Finding, PortRow
-from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Rail, Reading
+from fabricprobe.model.result import Check, Finding
+from fabricprobe.probes.ethtool import EthernetLink
 from fabricprobe.probes.host import Host, Nic
 from fabricprobe.rules import counters, links, pcie
 from fabricprobe.rules.idle import why_busy
@@ -23,6 +22,12 @@ class Survey:
     unfit: dict[Seat, str] = field(default_factory=dict)  # why a seat gets no load
 
     def __post_init__(self) -> None:
+        # A flow between two names of one machine would pass without touching a wire.
+        machines: dict[tuple[str, ...], Host] = {}
+        for host in self.hosts:
+            first = machines.setdefault((host.own_name, *(n.state.guid for n in host.nics)), host)
+            if host.nics and first is not host:
+                host.nics, host.problems["ibstat"] = [], f"it is the same machine as {first.name}"
         listed = [host for host in self.hosts if host.nics or "ibstat" not in host.problems]
         self.layouts = lay_out(listed, self.target.inventory, self.target.profile.shape)
 
@@ -37,11 +42,13 @@ class Survey:
                 yield layout, seat, seat.nic
 
     def check_links(self, check: Check) -> None:
+        self._skip_unlisted(check)
         for host in self.hosts:
-            for tool in ("ibstat", "sysfs"):
-                if problem := host.problems.get(tool):
-                    check.skip(host.name, None, problem)
+            if problem := host.problems.get("sysfs"):
+                check.skip(host.name, None, problem)
         for layout in self.layouts:
+            for node, port, question in layout.unclear:
+                check.skip(node, port, question)
             for name, seats in layout.rails.items():
                 links.judge_rail(name, seats, check)
             for host in [] if layout.rails else layout.hosts:
@@ -52,12 +59,13 @@ class Survey:
                     f"{', '.join(layout.other_ports)} on {hosts}: ignored, or not fabric ports"
                 )
         for _, _, seat in self.seats():
-            if links.judge_seat(seat):
+            if (finding := links.judge_seat(seat)) and finding.severity == "fault":
                 self.unfit[seat] = "its link is missing, down or degraded"
             elif "sysfs" in seat.host.problems:
                 self.unfit[seat] = "its addresses could not be read"
 
     def check_verbs(self, check: Check) -> None:
+        self._skip_unlisted(check)
         for layout in self.layouts:
             for seats in layout.rails.values():
                 up = [seat for seat in seats if seat.nic and seat.nic.state.active]
@@ -73,31 +81,35 @@ class Survey:
                     elif problem := seat.host.problems.get("ibv_devinfo"):
                         check.skip(seat.host.name, None, problem)
                     else:
-                        check.skip(
-                            seat.host.name,
-                            seat.name,
-                            "ibv_devinfo does not list it: is its provider installed?",
-                        )
+                        check.skip(seat.host.name, seat.name, "ibv_devinfo does not list it")
 
     def check_ethernet(self, check: Check) -> None:
-        for _, seat, nic in self.active():
-            if nic.state.link_layer != "Ethernet":
+        self._skip_unlisted(check)
+        peers: dict[tuple[str, str, float], dict[Seat, EthernetLink]] = defaultdict(dict)
+        for layout, rail, seat in self.seats():
+            nic, host = seat.nic, seat.host
+            if not (nic and nic.state.active and nic.state.link_layer == "Ethernet"):
                 continue
-            if link := seat.host.ethernet.get(nic.placement.netdev):
-                self._note(links.judge_ethernet(seat.host.name, seat.name, link), seat, check)
-            elif problem := seat.host.problems.get("ethtool"):
-                check.skip(seat.host.name, None, problem)
+            if link := host.ethernet.get(nic.placement.netdev):
+                peers[layout.name, rail, nic.state.rate_gbps][seat] = link
+            elif problem := host.problems.get("ethtool"):
+                check.skip(host.name, None, problem)
             else:
-                check.skip(
-                    seat.host.name, seat.name, "it has no GID, so no network interface is known"
+                check.skip(host.name, seat.name, "it has no GID, so its interface is not known")
+        for like in peers.values():
+            usual = most_common(link.speed_gbps or 0.0 for link in like.values())
+            for seat, link in like.items():
+                self._note(
+                    links.judge_ethernet(seat.host.name, seat.name, link, usual), seat, check
                 )
 
     def check_pcie(self, check: Check) -> None:
+        self._skip_unlisted(check)
         hidden = set()
         for layout, seat, nic in self.active():
             host, path = seat.host, nic.placement.pci_path
             if path:
-                needs = expected_gbps(nic, layout)
+                needs = layout.expected_gbps(nic)
                 self._note(pcie.judge(host.name, seat.name, path, host.pci, needs), seat, check)
             if problem := host.problems.get("pcie"):
                 check.skip(host.name, None, problem)
@@ -109,12 +121,13 @@ class Survey:
     def check_idle(self, check: Check, own_job: str) -> None:
         rates: dict[Host, dict[str, float]] = {host: {} for host in self.hosts}
         for layout, seat, nic in self.active():
-            rates[seat.host][seat.name] = expected_gbps(nic, layout)
+            rates[seat.host][seat.name] = layout.expected_gbps(nic)
         for host in self.hosts:
             if reason := why_busy(host, rates[host], self.target.profile, own_job):
                 check.skip(host.name, None, f"{reason}, so it got no load")
 
     def check_counters(self, check: Check, lost: Collection[str]) -> None:
+        self._skip_unlisted(check)
         for _, seat, nic in self.active():
             host = seat.host
             if host.name in lost:
@@ -134,49 +147,10 @@ class Survey:
                     check,
                 )
 
-    def rails(self, busy: set[str | None]) -> list[Rail]:
-        rails = []
-        for layout in self.layouts:
-            for name, seats in layout.rails.items():
-                if fit := [s for s in seats if s not in self.unfit and s.host.name not in busy]:
-                    efficiency = self.target.profile.limits.pcie_efficiency
-                    rails.append(
-                        build_rail(
-                            self.rail_name(layout, name),
-                            fit,
-                            layout,
-                            self.target.inventory,
-                            efficiency,
-                        )
-                    )
-        return rails
-
-    def port_rows(self, readings: Iterable[Reading]) -> tuple[PortRow, ...]:
-        """Each port's best figures, since a worse one may be its partner's doing."""
-        seen: dict[tuple[str, str, str], list[float]] = defaultdict(list)
-        for reading in readings:
-            flow = reading.flow
-            if not reading.error and not flow.loopback:
-                for port, direction in flow.ends:
-                    if flow.tool in BANDWIDTH_TOOLS:
-                        seen[port.node, port.name, direction].append(reading.value or 0)
-                    elif flow.tool == "ib_write_lat" and reading.value:
-                        seen[port.node, port.name, "latency"].append(reading.value)
-        return tuple(
-            PortRow(
-                seat.host.name,
-                seat.name,
-                self.rail_name(layout, name),
-                expected_gbps(seat.nic, layout) if seat.nic and seat.nic.state.active else None,
-                max(seen[seat.host.name, seat.name, "send"], default=None),
-                max(seen[seat.host.name, seat.name, "receive"], default=None),
-                min(seen[seat.host.name, seat.name, "latency"], default=None),
-            )
-            for layout, name, seat in self.seats()
-        )
-
-    def rail_name(self, layout: Layout, name: str) -> str:
-        return name if len(self.layouts) == 1 else f"{layout.name}/{name}"
+    def _skip_unlisted(self, check: Check) -> None:
+        for host in self.hosts:
+            if problem := host.problems.get("ibstat"):
+                check.skip(host.name, None, problem)
 
     def _note(self, finding: Finding | None, seat: Seat, check: Check) -> None:
         if finding:

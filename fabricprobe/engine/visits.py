@@ -19,9 +19,12 @@ class Visits:
         self.cluster = cluster
         self.lost: dict[str, str] = {}
         self._progress = progress or (lambda *_: None)
-        self._journal = gzip.open(folder / JOURNAL, "wb", compresslevel=1) if folder else None  # noqa: SIM115
+        self._folder = folder
+        self._journal: gzip.GzipFile | None = None
 
     def run(self, title: str, steps: Sequence[Step]) -> Iterator[Output]:
+        if self._folder and not self._journal:  # not before, or a refused run would empty the last
+            self._journal = gzip.GzipFile(self._folder / JOURNAL, "wb", compresslevel=1)
         self._progress(title, 0, len(steps))
         for done, output in enumerate(self.cluster.run(steps), 1):
             if output.ending == "lost":

@@ -78,9 +78,9 @@ class Reading:
 class Doubt:
     """A port, or one exact flow, that must be tried again."""
 
-    rail: Rail
     tool: str
     port: Port
     flow: Flow | None = None
     partners: tuple[tuple[Direction, tuple[Port, ...]], ...] = ()  # best first, for each direction
     tries: int = 0
+    suspect: bool = False  # if not, it is expected to pass

@@ -12,50 +12,60 @@ class Retester:
     """Many doubts are tried at once while that clears them, and then one at a time.
 
     A good reading clears a doubt whatever ran beside it. A slow one convicts only if it ran alone,
-    so `width` bounds the doubts in a round whose flows may cross uplinks.
+    so `_width` bounds the doubts in a round whose flows may cross uplinks.
     """
 
     def __init__(self) -> None:
-        self.width: int | None = None
+        self._width: int | None = None
         self._crossing = 0
 
     def plan(self, doubts: Sequence[Doubt], loopbacks: Iterable[Port] = ()) -> Round:
-        width = self.width or len(doubts)
-        if doubts and doubts[0].tool not in BANDWIDTH_TOOLS:
-            width = len(doubts)  # pings and latency tests are too light to slow each other
-        elif len(doubts) <= FEW_DOUBTS:
-            width = 1
+        light = bool(doubts) and doubts[0].tool not in BANDWIDTH_TOOLS  # no load, so no contention
+        width = (
+            len(doubts) if light else 1 if len(doubts) <= FEW_DOUBTS else self._width or len(doubts)
+        )
+        if width > 1:  # what should pass goes first, since only a pass settles anything here
+            doubts = sorted(doubts, key=lambda doubt: (doubt.suspect, not doubt.flow, doubt.tries))
+        else:
+            doubts = sorted(doubts, key=lambda doubt: (not doubt.suspect, doubt.tries))
         planned = Round()
         self._crossing = 0
         for doubt in doubts:
-            flows = _flows(doubt, planned)
+            may_convict = width == 1 or doubt.port.switch or (doubt.flow and doubt.flow.loopback)
+            whole_hosts = not light and bool(may_convict)
+            flows = _flows(doubt, planned, whole_hosts, one_partner=width > 1)
             crosses = not all(map(stays_local, flows))
             if not crosses or self._crossing < width:
                 self._crossing += crosses
                 for flow in filter(planned.fits, flows):
                     planned.add(flow)
-        for port in loopbacks:
-            if planned.fits(flow := Flow(BANDWIDTH_TOOLS[0], port, port)):
-                planned.add(flow)
+        free = [port for port in loopbacks if not planned.uses(port, whole_host=True)]
+        for flow in filter(planned.fits, (Flow(BANDWIDTH_TOOLS[0], port, port) for port in free)):
+            planned.add(flow)
         return planned
 
     def learn(self, share_passed: float) -> None:
-        self.width = max(1, self._crossing * 2 if share_passed >= 0.5 else self._crossing // 4)
+        if share_passed >= 0.5:
+            self._width = max(1, self._crossing * 2)
+        else:
+            self._width = max(1, self._crossing // 4)
 
 
-def _flows(doubt: Doubt, planned: Round) -> list[Flow]:
+def _flows(doubt: Doubt, planned: Round, whole_hosts: bool, one_partner: bool) -> list[Flow]:
     """Each port serves one doubt a round, so that no partner is slowed by another's flow."""
-    if doubt.flow:
-        busy = planned.uses(doubt.flow.source) or planned.uses(doubt.flow.target)
-        return [] if busy else [doubt.flow]
-    if planned.uses(doubt.port):
+    if planned.uses(doubt.port, whole_hosts):
         return []
-    flows = []
-    taken: list[Port] = []
-    for direction, partners in doubt.partners:
-        free = [port for port in partners if not planned.uses(port)]
-        if partner := next((port for port in free if port not in taken), free[0] if free else None):
-            taken.append(partner)
-            ends = (doubt.port, partner) if direction == "send" else (partner, doubt.port)
+    if doubt.flow:
+        return [] if planned.uses(doubt.flow.target, whole_hosts) else [doubt.flow]
+    choices = {
+        way: [port for port in partners if not planned.uses(port, whole_hosts)]
+        for way, partners in doubt.partners
+    }
+    for_both = [port for port in choices.get("send", []) if port in choices.get("receive", [])]
+    flows: list[Flow] = []
+    for way, free in choices.items():
+        others = [port for port in free if not flows or port not in flows[0]]
+        if partners := (for_both if one_partner else others) or free:
+            ends = (doubt.port, partners[0]) if way == "send" else (partners[0], doubt.port)
             flows.append(Flow(doubt.tool, *ends))
     return flows

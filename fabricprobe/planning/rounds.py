@@ -1,7 +1,8 @@
 """Which flows may run at the same time."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import permutations
 
 from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Flow, Port
 
@@ -11,11 +12,14 @@ class Round:
 
     def __init__(self) -> None:
         self.flows: list[Flow] = []
+        self.ports_on: dict[str, set[Port]] = defaultdict(set)
         self._ends: set[tuple[Port, str]] = set()
         self._pcie_gbps: dict[Hashable, float] = defaultdict(float)
 
-    def uses(self, port: Port) -> bool:
-        return (port, "send") in self._ends or (port, "receive") in self._ends
+    def uses(self, port: Port, whole_host: bool) -> bool:
+        if whole_host:
+            return bool(self.ports_on[port.node])
+        return port in self.ports_on[port.node]
 
     def fits(self, flow: Flow) -> bool:
         return self._ends.isdisjoint(flow.ends) and all(
@@ -26,6 +30,8 @@ class Round:
     def add(self, flow: Flow) -> None:
         self.flows.append(flow)
         self._ends.update(flow.ends)
+        for port, _ in flow.ends:
+            self.ports_on[port.node].add(port)
         for link, _ in _pcie_links(flow):
             self._pcie_gbps[link] += flow.gbps
 
@@ -34,14 +40,18 @@ class Round:
         return not flow.loopback and not self._ends.isdisjoint(against)
 
     def alone(self) -> set[Flow]:
-        """The flows that cannot have shared a link with another of this round."""
+        """The flows that cannot have shared an uplink, or a host's bus or memory, with another."""
         crossing = [flow for flow in self.flows if not stays_local(flow)]
-        if len(crossing) == 2:
-            # In a tree, the ways into and out of one port have no link in common.
-            first, second = crossing
-            if first.source is second.target or first.target is second.source:
-                return set(self.flows)
-        return set(self.flows).difference(crossing if len(crossing) > 1 else ())
+        # In a tree, the ways into and out of one port have no link in common.
+        in_and_out = len(crossing) == 2 and any(
+            a.source is b.target for a, b in permutations(crossing)
+        )
+        return {
+            flow
+            for flow in self.flows
+            if (len(crossing) == 1 or in_and_out or stays_local(flow))
+            and all(len(self.ports_on[port.node]) == 1 for port, _ in flow.ends)
+        }
 
 
 def stays_local(flow: Flow) -> bool:
@@ -56,12 +66,24 @@ def _pcie_links(flow: Flow) -> Iterator[tuple[Hashable, float]]:
                 yield (port.node, address, direction), capacity
 
 
-def pack(flows: Iterable[Flow]) -> list[Round]:
+def one_way(planned: Round, port: Port) -> bool:
+    return not planned.uses(port, whole_host=False)
+
+
+def one_port_per_host(planned: Round, port: Port) -> bool:
+    return planned.ports_on[port.node] <= {port}
+
+
+def pack(
+    flows: Iterable[Flow], admits: Callable[[Round, Port], bool] = lambda *_: True
+) -> list[Round]:
     rounds: list[Round] = []
     first_free: dict[tuple[Port, str], int] = defaultdict(int)  # keeps all-pairs linear
     for flow in flows:
         index = max(first_free[end] for end in flow.ends)
-        while index < len(rounds) and not rounds[index].fits(flow):
+        while index < len(rounds) and not (
+            rounds[index].fits(flow) and all(admits(rounds[index], port) for port, _ in flow.ends)
+        ):
             index += 1
         if index == len(rounds):
             rounds.append(Round())

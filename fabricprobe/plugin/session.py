@@ -15,6 +15,8 @@ from fabricprobe.model.result import EXIT_STATUS, Check, Finding, Result, Suspec
 from fabricprobe.reports import folder, terminal, words
 from fabricprobe.reports.progress import LiveProgress
 
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 class Session:
     __name__ = "fabricprobe-session"
@@ -22,7 +24,7 @@ class Session:
     def __init__(self, options: Options, live: bool = False) -> None:
         target = open_target(options)
         self.folder = output_folder(options)
-        self.progress = LiveProgress(Console(file=sys.stderr, quiet=not live))
+        self.progress = LiveProgress(terminal.Screen(file=sys.stderr, quiet=not live))
         self.acceptance = Acceptance(target, options.pattern, self.folder, self.progress.update)
         self.result: Result | None = None
         self.refusal = ""  # why there is no result
@@ -51,7 +53,7 @@ class Session:
             self.refusal = self.refusal or "the selection leaves no check to run"
         if not self.refusal:
             folder.clear(self.folder)
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in ENDING_SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                     signal.signal(number, signal.default_int_handler)
 
@@ -89,7 +91,7 @@ class Session:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # A second Ctrl-C must not cost the results.
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in ENDING_SIGNALS}
         try:
             self.progress.stop()
             self.acceptance.close()
@@ -98,7 +100,8 @@ class Session:
             elif not session.config.getoption("collectonly"):
                 session.exitstatus = EXIT_STATUS[self._finish(session).verdict]
         finally:
-            signal.signal(signal.SIGINT, interrupt)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
     def _finish(self, session: pytest.Session) -> Result:
         if self._unfinished or session.exitstatus == pytest.ExitCode.INTERRUPTED:

@@ -3,28 +3,32 @@
 import itertools
 import queue
 import resource
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fabricprobe.inventory.cluster import Tools
 from fabricprobe.inventory.profile import Deadlines
 from fabricprobe.model.steps import Output, Step
-from fabricprobe.remote.link import BEAT_S, Link, Message
+from fabricprobe.remote.link import BEAT_S, Link, Logins, Message
 from fabricprobe.remote.pipes import Transport
 
-LOGINS_AT_ONCE = 64
 GOODBYE_S = 3
 
 
 class RealCluster:
-    def __init__(self, transport: Transport, tools: Tools, deadlines: Deadlines) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        tools: Tools,
+        deadlines: Deadlines,
+        jump_host_of: Callable[[str], str] = lambda _: "",
+    ) -> None:
         self._transport, self._tools, self._deadlines = transport, tools, deadlines
         self._links: dict[str, Link] = {}
         self._inbox: queue.SimpleQueue[tuple[str, Message]] = queue.SimpleQueue()
-        self._logins = threading.Semaphore(LOGINS_AT_ONCE)
+        self._logins = Logins(jump_host_of)
         self._ids = itertools.count()
         self._running: dict[str, dict[int, Step]] = defaultdict(dict)
         self._id_of: dict[Step, int] = {}
@@ -76,12 +80,10 @@ class RealCluster:
             return
         number = self._id_of[step] = next(self._ids)
         self._running[step.host][number] = step
-        tools = self._tools
-        prefix = tools.prefix if not tools.prefixed or step.tool in tools.prefixed else ()
         extra: dict[str, Any] = {"port": port}
         if step.listen:
             extra = {"listen": step.listen.first_port, "ready_text": step.listen.ready_text}
-        argv = prefix + step.argv
+        argv = self._tools.prefix_for(step.tool) + step.argv
         link.send(
             kind="start", id=number, argv=argv, timeout_s=step.timeout_s, cpus=step.cpus, **extra
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 import fabric
 import paramiko
-from paramiko.hostkeys import HostKeyEntry
+from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from fabricprobe.remote.pipes import (
     CHANGED_KEY,
@@ -46,7 +46,10 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
     def install(self, client: paramiko.SSHClient) -> None:
         client.set_missing_host_key_policy(self)
         for line in self.lines:
-            entry = None if line.startswith("@") else HostKeyEntry.from_line(line)
+            try:
+                entry = None if line.startswith("@") else HostKeyEntry.from_line(line)
+            except InvalidHostKey:
+                raise Refused("its line in known_hosts is malformed") from None
             if entry and entry.key and not self._revoked(entry.key):
                 client.get_host_keys().add(self.paramiko_name, entry.key.get_name(), entry.key)
 

@@ -6,12 +6,13 @@ import queue
 import shlex
 import threading
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fabricprobe.inventory.cluster import Tools
 from fabricprobe.inventory.profile import Deadlines
-from fabricprobe.remote.pipes import Pipe, Refused, Transport, one_line
+from fabricprobe.remote.pipes import Pipe, Transport, one_line
 
 Message = dict[str, Any]
 RUNNER = Path(__file__).with_name("runner.py").read_bytes()
@@ -31,6 +32,24 @@ def runner_command(tools: Tools) -> str:
     return shlex.join(argv)
 
 
+class Logins:
+    """Paces logins. By default sshd starts to drop them when ten are under way."""
+
+    def __init__(self, jump_host_of: Callable[[str], str]) -> None:
+        self.starting = threading.Semaphore(64)
+        self._jump_host_of = jump_host_of
+        self._gates: dict[str, threading.Semaphore] = {}
+
+    def gate(self, host: str) -> contextlib.AbstractContextManager[object]:
+        with self.starting:
+            jump_host = self._jump_host_of(host)
+        return (
+            self._gates.setdefault(jump_host, threading.Semaphore(8))
+            if jump_host
+            else contextlib.nullcontext()
+        )
+
+
 class Link:
     def __init__(
         self,
@@ -39,7 +58,7 @@ class Link:
         tools: Tools,
         deadlines: Deadlines,
         inbox: "queue.SimpleQueue[tuple[str, Message]]",
-        logins: threading.Semaphore,
+        logins: Logins,
     ) -> None:
         self.host = host
         self.lost = ""
@@ -77,27 +96,30 @@ class Link:
 
     def _read(self, transport: Transport, command: str) -> None:
         try:
-            with self._logins:
-                self._heard_at = time.monotonic()
-                pipe = self._pipe = transport(self.host, command)
-            if self.lost:
-                pipe.close()
-                return
-            threading.Thread(target=self._write, args=(pipe,), daemon=True).start()
-            while line := pipe.read_line(MAX_LINE_BYTES):
-                if line.startswith(MARK):
-                    self._receive(json.loads(line[len(MARK) :]))
+            with self._logins.gate(self.host):
+                with self._logins.starting:
+                    self._heard_at = time.monotonic()
+                    pipe = self._pipe = transport(self.host, command)
+                if self.lost:
+                    pipe.close()
+                    return
+                threading.Thread(target=self._write, args=(pipe,), daemon=True).start()
+                messages = self._messages(pipe)
+                if next(messages, None):  # the runner's hello
+                    self._greeted.set()
+            for message in messages:
+                if message["kind"] != "beat":
+                    self._inbox.put((self.host, message))
             reason = one_line(pipe.complaint())
-        except (Refused, OSError, ValueError) as error:
-            reason = str(error)
+        except Exception as error:  # whatever a transport raises costs one host, not the run
+            reason = str(error) or type(error).__name__
         self._inbox.put((self.host, {"kind": "lost", "reason": reason}))
 
-    def _receive(self, message: Message) -> None:
-        self._heard_at = time.monotonic()
-        if message["kind"] == "hello":
-            self._greeted.set()
-        elif message["kind"] != "beat":
-            self._inbox.put((self.host, message))
+    def _messages(self, pipe: Pipe) -> Iterator[Message]:
+        while line := pipe.read_line(MAX_LINE_BYTES):
+            if line.startswith(MARK):
+                self._heard_at = time.monotonic()
+                yield json.loads(line[len(MARK) :])
 
     def _write(self, pipe: Pipe) -> None:
         with contextlib.suppress(OSError, EOFError, ValueError):  # the reader reports a broken pipe

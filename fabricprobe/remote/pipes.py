@@ -1,8 +1,10 @@
 """A transport is only a byte pipe to a command on a host. These are the local and ssh ones."""
 
 import contextlib
+import functools
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -67,7 +69,9 @@ class ProcessPipe:
     def close(self) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, 15)  # the group holds any ssh to a jump host
+                os.killpg(
+                    self._process.pid, signal.SIGTERM
+                )  # the group holds any ssh to a jump host
         self._process.wait()
 
 
@@ -80,8 +84,13 @@ class SshConfig:
 
     def __init__(self, path: Path | None) -> None:
         self.ssh = ["ssh", *(["-F", str(path)] if path else [])]
+        self.lookup = functools.cache(self._lookup)
 
-    def lookup(self, host: str) -> dict[str, list[str]]:
+    def jump_host(self, host: str) -> str:
+        settings = self.lookup(host)
+        return settings.get("proxyjump", settings.get("proxycommand", [""]))[0].partition(",")[0]
+
+    def _lookup(self, host: str) -> dict[str, list[str]]:
         try:
             done = subprocess.run(
                 [*self.ssh, "-G", "--", host],

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from fabricprobe.inventory.hosts import fold
 from fabricprobe.model.result import Check, Evidence, Finding, Part, Severity, Suspect
 from fabricprobe.probes.ethtool import EthernetLink
 from fabricprobe.probes.ibv_devinfo import VerbsPort
-from fabricprobe.rules.shape import Seat
+from fabricprobe.rules.shape import MANY_HOSTS, Seat
 
 WIRE: tuple[Part, ...] = ("cable", "port", "card")
 SWAP = (
@@ -16,7 +17,6 @@ SWAP = (
     " stays is in the card."
 )
 IF_UNUSED = "If this port is unused, list it under `ignore` in the inventory."
-MANY_HOSTS = 3  # from here on, a symptom on every host of a rail is taken to have one cause
 
 
 def at_port(
@@ -69,6 +69,11 @@ def judge_seat(seat: Seat) -> Finding | None:
         says = f"came up at {port.rate_gbps:g} Gb/s, not {seat.rate_gbps:g}."
         seen = Evidence("link rate", port.rate_gbps, seat.rate_gbps, "Gb/s")
         return found("low-rate", says, SWAP, WIRE, seen)
+    if port.rate_gbps < seat.usual_gbps:
+        says = f"is another card than its peers', and runs at {port.rate_gbps:g} Gb/s."
+        action = "If the card can do more, check its cable. If not, it will hold back its rail."
+        seen = Evidence("link rate", port.rate_gbps, seat.usual_gbps, "Gb/s")
+        return replace(found("odd-card", says, action, ("card", "cable"), seen), severity="warning")
     return None
 
 
@@ -115,7 +120,9 @@ def judge_verbs(node: str, port: VerbsPort, usual_mtu: int = 0) -> Finding | Non
     return None
 
 
-def judge_ethernet(node: str, port: str, link: EthernetLink) -> Finding | None:
+def judge_ethernet(
+    node: str, port: str, link: EthernetLink, usual_gbps: float = 0
+) -> Finding | None:
     if not link.detected:
         seen = Evidence(f"link on {link.netdev}", link.reason or "not detected", "detected")
         return at_port(node, port, "down", "has no link.", f"{SWAP} {IF_UNUSED}", WIRE, seen)
@@ -129,4 +136,9 @@ def judge_ethernet(node: str, port: str, link: EthernetLink) -> Finding | None:
         )
         seen = Evidence(f"speed of {link.netdev}", link.speed_gbps, link.both_offer_gbps, "Gb/s")
         return at_port(node, port, "low-rate", says, SWAP, WIRE, seen)
+    if link.speed_gbps and link.speed_gbps < usual_gbps:  # ibstat shows one member of a bond
+        says = f"has {link.speed_gbps:g} Gb/s on {link.netdev}, and its peers {usual_gbps:g}."
+        seen = Evidence(f"speed of {link.netdev}", link.speed_gbps, usual_gbps, "Gb/s")
+        action = f"If it is a bond, find the member that is down. {SWAP}"
+        return at_port(node, port, "low-rate", says, action, WIRE, seen)
     return None

@@ -28,6 +28,10 @@ def hops(path: Sequence[str], devices: Mapping[str, PciDevice]) -> Iterator[Hop]
         upper = devices.get(path[index + 1]) if index + 1 < len(path) else None
         if lower and lower.current and lower.capable:
             limit = (upper and upper.capable) or lower.capable
+            if lower.current.speed_gts > limit.speed_gts or lower.current.width > limit.width:
+                # No real port is outrun by its own link: all from here up is emulated.
+                yield Hop(lower.address, lower.current, lower.capable, lower.capable)
+                return
             best = Link(
                 min(lower.capable.speed_gts, limit.speed_gts), min(lower.capable.width, limit.width)
             )

@@ -114,6 +114,8 @@ def _flow_finding(
 
 def _perftest(run: perftest.Perftest, profile: Profile, check: Check) -> None:
     outcome = traffic.of_perftest(run)
+    if outcome.value == 0:  # bad at any rate
+        outcome = traffic.Outcome(failure="no data moved")
     _outcome(outcome, check)
     if outcome.value is None:
         return

@@ -13,6 +13,13 @@ from fabricprobe.probes.host import Host, Nic
 Value = TypeVar("Value", str, float, int, tuple[str, str], tuple[str, ...])
 Kind = tuple[str, str]  # a card's model and link layer
 
+MANY_HOSTS = 3  # from here on, a symptom on every host of a rail is taken to have one cause
+STORAGE_OR_SLOW = (
+    "it runs at {:g} Gb/s on every host, and like cards at {:g}: if it is meant to, leave it out of"
+    " the group's `ports` in the inventory; if not, check its leaf"
+)
+ONLY_SOME = "most hosts have no such fabric port: give unlike hosts their own inventory groups"
+
 # What marks the same slot on two hosts, best first. Names shift when a card is missing.
 SLOT_KEYS: tuple[Callable[[Nic], Hashable], ...] = (
     lambda nic: nic.placement.subnet,
@@ -29,10 +36,8 @@ class Seat:
     name: str
     nic: Nic | None
     link_layer: str
-    rate_gbps: float | None
-
-    def __str__(self) -> str:
-        return f"{self.host.name} {self.name}".strip()
+    rate_gbps: float | None  # what it must reach
+    usual_gbps: float = 0  # what most ports of its rail reach, whatever their card
 
 
 @dataclass(slots=True)
@@ -44,6 +49,10 @@ class Layout:
     shape: Shape
     rails: dict[str, list[Seat]] = field(default_factory=dict)
     other_ports: list[str] = field(default_factory=list)  # storage, management or unused
+    unclear: list[tuple[str, str, str]] = field(default_factory=list)  # (host, port, the question)
+
+    def expected_gbps(self, nic: Nic) -> float:
+        return self.shape.expect_gbps or nic.state.data_gbps
 
 
 def lay_out(hosts: Sequence[Host], inventory: Inventory, default: Shape) -> list[Layout]:
@@ -94,9 +103,10 @@ def _by_hardware(hosts: Iterable[Host]) -> dict[str, list[Host]]:
     for host in hosts:
         by_model[(_fabric_kind(host.nics) or ("",))[0]].append(host)
     classes: dict[str, list[Host]] = {}
-    models: dict[str, set[str]] = {}
+    models: dict[str, Counter[str]] = {}
     for model in sorted(by_model, key=lambda m: -max(len(host.nics) for host in by_model[m])):
-        own = {nic.state.model for host in by_model[model] for nic in host.nics}
+        fullest = max(by_model[model], key=lambda host: len(host.nics))
+        own = Counter(nic.state.model for nic in fullest.nics)
         home = next((name for name in classes if own <= models[name]), model.lower() or "nodes")
         classes.setdefault(home, []).extend(by_model[model])
         models.setdefault(home, own)
@@ -125,17 +135,30 @@ def _seated(layout: Layout, named: Sequence[str], inventory: Inventory) -> Layou
         slot = slots.get(name, {})
         layers = [nic.state.link_layer for nic in slot.values()]
         link_layer = shape.link_layer or most_common(layers or [""])
+        seen = [member.state.rate_gbps for member in slot.values() if member.state.active]
+        usual = most_common(seen or [0.0])
+        uniform = len(seen) >= MANY_HOSTS and len(set(seen)) == 1
         seats = []
         for host in hosts:
             nic = slot.get(host)
             own_name = nic.state.name if nic else name
             if not inventory.ignores(host.name, own_name):
                 rate = shape.rate_gbps or (usual_rate.get(traits[nic]) if nic else None)
-                seats.append(Seat(host, own_name, nic, link_layer, rate))
+                if uniform and rate and usual < rate and not shape.rate_gbps:
+                    layout.unclear.append(
+                        (host.name, own_name, STORAGE_OR_SLOW.format(usual, rate))
+                    )
+                    rate = usual
+                seats.append(Seat(host, own_name, nic, link_layer, rate, usual))
         if seats:
             layout.rails[name] = seats
     seated = {seat.nic for seats in layout.rails.values() for seat in seats}
     others = {nic.state.name for host in hosts for nic in host.nics if nic not in seated}
+    builds = {traits[member] for member in seated if member}
+    for slot in [] if named else candidates.values():
+        for host, member in slot.items():
+            if 2 * len(slot) < len(hosts) and traits[member] in builds:
+                layout.unclear.append((host.name, member.state.name, ONLY_SOME))
     layout.other_ports = sorted(others, key=natural)
     return layout
 

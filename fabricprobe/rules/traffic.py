@@ -34,8 +34,7 @@ def of_perftest(run: Perftest) -> Outcome:
         return Outcome(error=run.error or "perftest's output stops before the end of its table")
     row = run.judged
     figures = (row.average_gbps, row.typical_us, row.average_us)
-    value = next((figure for figure in figures if figure is not None), None)
-    return Outcome(value) if value else Outcome(failure="no data moved")
+    return Outcome(next((figure for figure in figures if figure is not None), None))
 
 
 def of_ping(run: Ping) -> Outcome:

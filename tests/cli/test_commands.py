@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -82,7 +83,8 @@ def test_the_plugin_is_inert_in_other_projects(tmp_path):
         "def pytest_addoption(parser):\n    parser.addoption('--hosts')\n"
     )
     (tmp_path / "test_other.py").write_text(
-        "import sys\ndef test_it():\n    assert 'fabricprobe.engine' not in sys.modules\n"
+        "import subprocess
+import sys\ndef test_it():\n    assert 'fabricprobe.engine' not in sys.modules\n"
     )
     assert fabricprobe("--hosts", "x", program=PYTEST, cwd=tmp_path).returncode == 0
 
@@ -199,3 +201,28 @@ def test_the_manuals_examples_load(page, option, scenario, tmp_path):
         "accept", "--simulate", scenario(nodes=64), option, tmp_path / "example.yaml", "--json"
     )
     assert json.loads(done.stdout)["scope"]["links_loaded"] > 0
+
+
+def test_a_narrow_selection_does_not_pass_a_host_that_it_could_not_read(scenario):
+    path = scenario(fault(2, part="host", lacks=["ibstat"]))
+    assert fabricprobe("accept", "--simulate", path, "-k", "pcie").returncode == 3
+
+
+def test_a_refused_run_leaves_the_last_one_whole(scenario, tmp_path):
+    arguments = ["accept", "--simulate", scenario(), "--out", tmp_path / "out"]
+    fabricprobe(*arguments)
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert fabricprobe(*arguments, "-k", "no_such_check").returncode == 2
+    assert fabricprobe(*arguments, "--junitxml", tmp_path).returncode == 2
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+@pytest.mark.parametrize("opener", [os.pipe, os.openpty])
+def test_a_reader_that_goes_away_costs_no_result(scenario, tmp_path, opener):
+    reader, writer = opener()
+    os.close(reader)
+    argv = [sys.executable, "-m", "fabricprobe", "accept", "--simulate", scenario(), "--out", tmp_path]
+    status = subprocess.run(argv, stdout=writer, stderr=writer, timeout=60).returncode
+    os.close(writer)
+    assert stored(tmp_path)["verdict"] == "pass"
+    assert status == 0 or opener is os.openpty

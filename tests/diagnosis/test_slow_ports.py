@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import PROFILE, blamed, fault, places, simulate, three_bad_ports
+from fabricprobe.simulator.network import Network
+from tests.support import PROFILE, Tampered, blamed, fault, places, simulate, three_bad_ports
 
 
 @pytest.mark.parametrize("fabric", ["infiniband", "roce"])
@@ -58,6 +59,7 @@ def test_any_minority_of_bad_ports_is_found_and_no_partner_is_blamed(seed):
         {"oversubscription": 4, "leaf_size": 4},
         {"cards_per_pcie_switch": 2},
         {"duplex_share": 0.85},
+        {"duplex_share": 0.7},
         {"outliers": 0.03},
         {"storage_card": True},
         {"root": False},
@@ -154,16 +156,6 @@ def test_a_port_with_high_latency_is_named():
     assert [finding.id for finding in result.findings] == ["gpu0005:mlx5_0:latency"]
 
 
-class Tampered:
-    """Passes each output of a cluster through `change`."""
-
-    def __init__(self, cluster, change):
-        self.cluster, self.change = cluster, change
-
-    def run(self, steps):
-        return map(self.change, self.cluster.run(steps))
-
-
 @pytest.mark.parametrize(
     "hosts", [{"gpu0003"}, {"gpu0002", "gpu0004"}, {f"gpu000{n}" for n in range(1, 7)}]
 )
@@ -194,6 +186,41 @@ def test_output_cut_short_is_never_a_pass_or_a_fault(tool):
         nodes=3, rails=3, fabric="roce", wrap=lambda cluster: Tampered(cluster, change)
     )
     assert (result.verdict, result.findings) == ("incomplete", [])
+
+
+def hide_pcie(cluster):
+    def change(output):
+        return replace(output, stdout="") if output.step.tool in ("lspci", "pcie") else output
+
+    return Tampered(cluster, change)
+
+
+@pytest.mark.parametrize("nodes", [1, 4, 16])
+def test_cards_that_share_a_hidden_pcie_link_are_not_blamed(nodes):
+    result = simulate(nodes=nodes, cards_per_pcie_switch=2, wrap=hide_pcie)
+    assert (result.verdict, result.findings) == ("pass" if nodes > 1 else "incomplete", [])
+
+
+@pytest.mark.parametrize("under_the_leaf", [{32, 33}, set(range(0, 34, 2))])
+def test_good_ports_behind_a_slow_uplink_are_not_blamed(under_the_leaf, monkeypatch):
+    route = Network._route
+
+    def halved(network, transfer):
+        crossing = network.switches_between(transfer.source, transfer.target) > 1
+        return {link: gbps / (1 + crossing) for link, gbps in route(network, transfer).items()}
+
+    monkeypatch.setattr(Network, "_route", halved)
+    monkeypatch.setattr(Network, "_leaf", lambda _, card: (card.slot, card.host in under_the_leaf))
+    result = simulate(nodes=34, rails=1, outliers=0)
+    assert result.verdict == "fault"
+    assert {
+        finding.suspects[0].part for finding in result.findings if finding.severity == "fault"
+    } == {"switch"}
+
+
+def test_a_host_that_is_slow_on_every_port_is_one_finding():
+    result = simulate(nodes=8, rails=4, faults=[fault(3, part="host", bandwidth=0.5)])
+    assert [(f.id, f.suspects[0].part) for f in result.findings] == [("gpu0003:slow", "host")]
 
 
 @pytest.mark.parametrize(("printed", "verdict"), [("#bytes", "fault"), ("Link type", "incomplete")])

@@ -88,6 +88,7 @@ def test_tools_may_live_off_path_or_behind_a_module_or_a_prefix(tmp_path):
     assert (
         run("site-tool", path=path, prefix="env INSIDE=1", prefixed=["rping"]).stdout == "found \n"
     )
+    assert Tools(prefix="apptainer exec tools.sif").prefix_for("workload") == ()
     assert "no-such-module" in run("true", setup="no-such-module load perftest").problem
 
 

@@ -26,7 +26,7 @@ def connect(transport, path, deadlines=PROFILE.deadlines):
         if transport == "ssh"
         else Fabric(config, deadlines.connect_s, None)
     )
-    return closing(RealCluster(pipes, Tools(), deadlines))
+    return closing(RealCluster(pipes, Tools(), deadlines, config.jump_host))
 
 
 def ask(cluster, *hosts, argv=("echo", "here")):
@@ -114,3 +114,14 @@ def test_a_host_that_refuses_gets_one_line_and_status_3(site, transport):
     done = fabricprobe("accept", "-w", "node1", "-F", path, "--transport", transport)
     assert done.returncode == 3
     assert len([line for line in done.stdout.splitlines() if "node1: unreachable" in line]) == 1
+
+
+def test_a_jump_host_gets_no_more_logins_at_once_than_sshd_allows(site, transport):
+    hosts = [f"node{number}" for number in range(24)]
+    with connect(transport, site.config("Host node*", "ProxyJump gate")) as cluster:
+        assert {output.problem for output in ask(cluster, *hosts).values()} == {""}
+
+
+def test_a_malformed_known_hosts_line_is_refused(site, transport):
+    site.known_hosts.write_text("site ssh-ed25519 AAAAB\n")
+    assert "known_hosts" in visit(transport, site.config()).problem

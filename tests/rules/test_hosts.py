@@ -1,5 +1,8 @@
 """The checks that need no load, and who is spared the load."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
 from fabricprobe.model.result import Check
@@ -8,7 +11,7 @@ from fabricprobe.probes.host import Host
 from fabricprobe.probes.workload import parse as parse_workload
 from fabricprobe.rules.counters import judge_growth
 from fabricprobe.rules.idle import why_busy
-from tests.support import PROFILE, blamed, fault, places, simulate
+from tests.support import PROFILE, Tampered, blamed, fault, places, simulate
 
 
 @pytest.mark.parametrize(
@@ -148,3 +151,95 @@ def test_counters_are_judged_by_growth(after, verdict, severities):
         verdict,
         severities,
     )
+
+
+def rebuilt(change):
+    """Changes the simulated hardware in ways that a scenario cannot."""
+
+    def wrap(cluster):
+        for node in cluster._nodes.values():
+            change(node)
+        return cluster
+
+    return wrap
+
+
+def test_another_card_at_a_lower_rate_is_a_warning():
+    def change(node):
+        if node.index == 2:
+            node.cards[1].model, node.cards[1].rate = "MT4123", 200
+
+    result = simulate(nodes=6, rails=3, wrap=rebuilt(change))
+    assert (result.verdict, [f.id for f in result.findings]) == (
+        "pass",
+        ["gpu0003:mlx5_1:odd-card"],
+    )
+
+
+def test_a_rail_of_like_cards_at_a_lower_rate_is_a_question_for_the_operator():
+    result = simulate(
+        nodes=4, rails=3, faults=[fault(node, 2, rate_gbps=100) for node in range(1, 5)]
+    )
+    assert (result.verdict, result.findings, result.links_loaded) == ("incomplete", [], 12)
+
+
+def test_two_generations_of_hosts_pass_though_they_share_a_model():
+    def change(node):
+        node.cards = node.cards if node.index < 4 else node.cards[:3]
+        for card in node.cards[4:] if node.index < 4 else node.cards:
+            card.model, card.rate = "MT4123", 200
+
+    result = simulate(nodes=7, rails=5, wrap=rebuilt(change))
+    assert (result.verdict, result.links_loaded) == ("pass", 4 * 4 + 3 * 3)
+
+
+def test_fabric_ports_that_most_hosts_lack_are_not_passed_over():
+    def change(node):
+        node.cards = node.cards if node.index < 2 else node.cards[:1]
+
+    assert simulate(nodes=6, rails=3, wrap=rebuilt(change)).verdict == "incomplete"
+
+
+def test_two_names_of_one_machine_test_no_wire():
+    def wrap(cluster):
+        cluster._nodes["gpu0002"] = cluster._nodes["gpu0001"]
+        return cluster
+
+    result = simulate(nodes=2, rails=1, wrap=wrap)
+    assert (result.verdict, result.links_loaded) == ("incomplete", 0)
+
+
+def edited(tool, edit):
+    def change(output):
+        return replace(output, stdout=edit(output)) if output.step.tool == tool else output
+
+    return lambda cluster: Tampered(cluster, change)
+
+
+def test_an_emulated_root_port_is_no_limit():
+    wrap = edited("pcie", lambda o: re.sub(r"(:01\.0/max_link_speed):32", r"\1:16", o.stdout))
+    assert simulate(nodes=3, rails=1, root=False, wrap=wrap).verdict == "pass"
+
+
+def test_a_bond_that_lost_a_member_fails():
+    wrap = edited(
+        "ethtool",
+        lambda o: o.stdout.replace("400000", "400000" if o.step.host == "gpu0002" else "800000"),
+    )
+    assert blamed(simulate(nodes=3, rails=1, fabric="roce", wrap=wrap)) == {("gpu0002", "mlx5_0")}
+
+
+@pytest.mark.parametrize(
+    ("fabric", "behind_nat", "network"),
+    [("infiniband", False, "172.16."), ("infiniband", True, "10.0."), ("roce", False, "10.0.")],
+)
+def test_a_client_is_sent_to_an_address_of_its_server_alone(fabric, behind_nat, network):
+    def change(output):
+        if output.step.server and "bw" in output.step.tool:
+            addresses.add(output.step.argv[-1])
+        nat = re.sub(r"50000 \S+", "50000 172.17.0.2", output.stdout)
+        return replace(output, stdout=nat) if behind_nat and output.step.tool == "sysfs" else output
+
+    addresses = set()
+    simulate(nodes=3, rails=1, fabric=fabric, wrap=lambda cluster: Tampered(cluster, change))
+    assert addresses == {f"{network}0.{node}" for node in (1, 2, 3)}
