@@ -45,7 +45,6 @@ def assess(rail: Rail, ledger: Ledger, tools: Sequence[str], lost: Collection[st
         if not case.weigh_whole_rail():
             case.doubt_suspects()
             case.doubt_unproven()
-            case.doubt_crowd()
     return case.found
 
 
@@ -130,20 +129,30 @@ class _Case:
             return True
         return False
 
-    def doubt_crowd(self) -> None:
-        """Many bad ports may be good ones behind one slow uplink: then they do well together."""
-        ports = [p for p in self.found.bad_ports if p.node not in self.lost and not p.switch]
-        if len(ports) >= CROWD:
-            for port, other in zip(ports, ports[1:] + ports[:1], strict=True):
-                tool = self.found.bad_ports[port][0].flow.tool
-                if tool in BANDWIDTH_TOOLS and not self.ledger.met[port, other]:
-                    self.doubt_flow(Flow(tool, port, other))
+    def pair_off(self, suspects: list[Port]) -> dict[Port, Flow]:
+        """Many suspects may be good ports behind one slow uplink: then they do well together."""
+        fresh = {port for port in suspects if not port.switch and not self.ledger.retests[port]}
+        crowd = [port for port in self.rail.ports if port in fresh] if len(fresh) >= CROWD else []
+        flows = (
+            Flow(self.charges[a][0].tool, a, b)
+            for a, b in zip(crowd[::2], crowd[1::2], strict=False)
+        )
+        return {
+            port: flow for flow in flows for port, _ in flow.ends if flow.tool in BANDWIDTH_TOOLS
+        }
 
     def doubt_suspects(self) -> None:
         unexplained = dict.fromkeys(filter(self.in_play, self.ledger.open))
         charges = {port: list(filter(self.in_play, flows)) for port, flows in self.charges.items()}
-        for port in fewest_ports(charges, self.ledger, self.tools):
-            if self.doubt_port(port, charges[port]):
+        suspects = list(fewest_ports(charges, self.ledger, self.tools))
+        paired = self.pair_off([port for port in suspects if len(charges[port]) > 1])
+        for flow in dict.fromkeys(paired.values()):
+            self.doubt_flow(flow)
+        for port in suspects:
+            own = [flow for flow in charges[port] if flow in unexplained]
+            if sum(len(self.ledger.open[flow]) for flow in own) == 1 and port not in paired:
+                continue  # likely noise, and repeating the one flow clears both of its ends
+            if port in paired or self.doubt_port(port, charges[port]):
                 for flow in charges[port]:
                     unexplained.pop(flow, None)
         pairs = defaultdict(list)
@@ -154,8 +163,6 @@ class _Case:
 
     def doubt_port(self, port: Port, flows: list[Flow]) -> bool:
         readings = [reading for flow in flows for reading in self.ledger.open[flow]]
-        if len(readings) == 1:
-            return False  # likely noise, and repeating the one flow clears both of its ends
         if flow := self.second_opinion(port, self.charges[port]):
             self.doubt_flow(flow)
             return True

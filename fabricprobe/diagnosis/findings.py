@@ -31,8 +31,9 @@ def explain(case: Assessment, unfinished: str, check: Check) -> None:
     for doubt in case.doubts:
         if doubt.flow and case.ledger.both_cleared(doubt.flow):
             crowded += case.ledger.open[doubt.flow]
-        elif doubt.port not in case.bad_ports:
-            check.skip(doubt.port.node, doubt.port.name, f"still in doubt when {unfinished}")
+        else:
+            for port in (doubt.port, doubt.flow.target if doubt.flow else doubt.port):
+                check.skip(port.node, port.name, f"still in doubt when {unfinished}")
     if crowded:
         check.findings.append(_crowded(case, crowded, unfinished))
     check.findings += _intermittent(case)

@@ -59,7 +59,7 @@ class Investigation:
             if len(slow) < max(passed, MANY_FLOWS):
                 return
             for planned in pack(sorted(slow, key=lambda flow: flow.tool), admits):
-                readings = self._measure(planned, "Covering gently", retest=True)
+                readings = self._measure(planned, "Covering gently", retest=False)
                 if 2 * sum(map(bar.passes, readings)) <= len(readings):
                     break
 

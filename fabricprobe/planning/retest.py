@@ -1,6 +1,6 @@
 """Plans the rounds that settle doubts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Doubt, Flow, Port
 from fabricprobe.planning.rounds import Round, stays_local
@@ -19,7 +19,7 @@ class Retester:
         self._width: int | None = None
         self._crossing = 0
 
-    def plan(self, doubts: Sequence[Doubt], loopbacks: Iterable[Port] = ()) -> Round:
+    def plan(self, doubts: Sequence[Doubt], loopbacks: Sequence[Port] = ()) -> Round:
         light = bool(doubts) and doubts[0].tool not in BANDWIDTH_TOOLS  # no load, so no contention
         width = (
             len(doubts) if light else 1 if len(doubts) <= FEW_DOUBTS else self._width or len(doubts)
@@ -29,11 +29,12 @@ class Retester:
         else:
             doubts = sorted(doubts, key=lambda doubt: (not doubt.suspect, doubt.tries))
         planned = Round()
+        wanted = {port.node for port in loopbacks}
         self._crossing = 0
         for doubt in doubts:
             may_convict = width == 1 or doubt.port.switch or (doubt.flow and doubt.flow.loopback)
             whole_hosts = not light and bool(may_convict)
-            flows = _flows(doubt, planned, whole_hosts, one_partner=width > 1)
+            flows = _flows(doubt, planned, whole_hosts, width > 1, wanted)
             crosses = not all(map(stays_local, flows))
             if not crosses or self._crossing < width:
                 self._crossing += crosses
@@ -51,14 +52,22 @@ class Retester:
             self._width = max(1, self._crossing // 4)
 
 
-def _flows(doubt: Doubt, planned: Round, whole_hosts: bool, one_partner: bool) -> list[Flow]:
-    """Each port serves one doubt a round, so that no partner is slowed by another's flow."""
+def _flows(
+    doubt: Doubt, planned: Round, whole_hosts: bool, one_partner: bool, avoid: set[str]
+) -> list[Flow]:
+    """Each port serves one doubt a round, so that no partner is slowed by another's flow.
+
+    `avoid` are hosts that could run a loopback in this round, and so make poor partners.
+    """
     if planned.uses(doubt.port, whole_hosts):
         return []
     if doubt.flow:
         return [] if planned.uses(doubt.flow.target, whole_hosts) else [doubt.flow]
     choices = {
-        way: [port for port in partners if not planned.uses(port, whole_hosts)]
+        way: sorted(
+            (port for port in partners if not planned.uses(port, whole_hosts)),
+            key=lambda port: port.node in avoid,
+        )
         for way, partners in doubt.partners
     }
     for_both = [port for port in choices.get("send", []) if port in choices.get("receive", [])]

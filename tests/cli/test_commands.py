@@ -83,8 +83,7 @@ def test_the_plugin_is_inert_in_other_projects(tmp_path):
         "def pytest_addoption(parser):\n    parser.addoption('--hosts')\n"
     )
     (tmp_path / "test_other.py").write_text(
-        "import subprocess
-import sys\ndef test_it():\n    assert 'fabricprobe.engine' not in sys.modules\n"
+        "import sys\ndef test_it():\n    assert 'fabricprobe.engine' not in sys.modules\n"
     )
     assert fabricprobe("--hosts", "x", program=PYTEST, cwd=tmp_path).returncode == 0
 
@@ -221,7 +220,16 @@ def test_a_refused_run_leaves_the_last_one_whole(scenario, tmp_path):
 def test_a_reader_that_goes_away_costs_no_result(scenario, tmp_path, opener):
     reader, writer = opener()
     os.close(reader)
-    argv = [sys.executable, "-m", "fabricprobe", "accept", "--simulate", scenario(), "--out", tmp_path]
+    argv = [
+        sys.executable,
+        "-m",
+        "fabricprobe",
+        "accept",
+        "--simulate",
+        scenario(),
+        "--out",
+        tmp_path,
+    ]
     status = subprocess.run(argv, stdout=writer, stderr=writer, timeout=60).returncode
     os.close(writer)
     assert stored(tmp_path)["verdict"] == "pass"

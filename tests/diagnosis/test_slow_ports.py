@@ -48,7 +48,7 @@ def test_any_minority_of_bad_ports_is_found_and_no_partner_is_blamed(seed):
         leaf_size=4,
         faults=faults,
     )
-    assert blamed(result) == places(faults)
+    assert blamed(result) - {(None, None)} == places(faults)  # less any warning of crowded uplinks
     assert result.verdict == ("fault" if faults else "pass")
 
 

@@ -17,7 +17,7 @@ from tests.lab.image import TENANT_PASSWORD
 from tests.support import ROOT, fabricprobe, wait_until
 
 pytestmark = pytest.mark.lab
-OUR_PROCESSES = "pgrep -l '^(ib_|rping|ping|python)'"
+OUR_PROCESSES = "pgrep -l '^(ib_write|ib_read|rping|ping|python)'"
 
 
 def arguments(lab, out, hosts=None):
