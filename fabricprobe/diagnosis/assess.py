@@ -27,8 +27,8 @@ class Assessment:
     def ports_of_faults(self) -> list[Port]:
         """The bad ports, and the ends of the bad paths that were not cleared by other flows."""
         bad = (reading.flow for readings in self.bad_pairs.values() for reading in readings)
-        ends = (end for flow in bad for end in flow.ends if not self.ledger.cleared(end, flow.tool))
-        return list(dict.fromkeys([*self.bad_ports, *(port for port, _ in ends)]))
+        ends = (port for flow in bad for port in self.ledger.uncleared(flow))
+        return list(dict.fromkeys([*self.bad_ports, *ends]))
 
     @property
     def blamed(self) -> set[Port]:
@@ -58,9 +58,8 @@ class _Case:
         # For each port, the open flows that it has not been cleared of.
         self.charges: dict[Port, list[Flow]] = defaultdict(list)
         for flow in ledger.open:
-            for end in flow.ends:
-                if not ledger.cleared(end, flow.tool):
-                    self.charges[end[0]].append(flow)
+            for port in ledger.uncleared(flow):
+                self.charges[port].append(flow)
 
     def weigh_lone_port(self) -> None:
         (port,) = self.rail.ports
@@ -83,7 +82,7 @@ class _Case:
             against_proven = [
                 reading
                 for flow in flows
-                if self.ledger.cleared(flow.ends[flow.source is port], flow.tool)
+                if self.ledger.cleared(flow.other_end(port), flow.tool)
                 for reading in self.ledger.open[flow]
             ]
             others = [
@@ -204,15 +203,8 @@ class _Case:
 
     def gave_up(self, port: Port) -> bool:
         """True once retests of the port keep failing to start, through no fault of its partners."""
-        own = [
-            reading
-            for reading in self.ledger.errors[port]
-            if reading.retest
-            and not self.ledger.cleared(
-                reading.flow.ends[reading.flow.target is port], reading.flow.tool
-            )
-        ]
         every = [reading for reading in self.ledger.errors[port] if reading.retest]
+        own = [reading for reading in every if port in self.ledger.uncleared(reading.flow)]
         if len(own) > ERRORS_TO_GIVE_UP or len(every) > 4 * ERRORS_TO_GIVE_UP:
             self.found.untestable[port] = every[-1].error
         return port in self.found.untestable

@@ -20,9 +20,8 @@ class Ledger:
         self.loopbacks: dict[Port, list[Reading]] = defaultdict(list)
         self.passed: set[Flow] = set()
         self.tried: set[Flow] = set()
-        self.friends: dict[Port, list[Port]] = defaultdict(
-            list
-        )  # those it has had a good flow with
+        # For each port, those it has had a good flow with.
+        self.friends: dict[Port, list[Port]] = defaultdict(list)
         self.bad: list[Reading] = []
         for reading in readings:
             self._enter(reading)
@@ -61,8 +60,12 @@ class Ledger:
     def cleared(self, end: End, tool: str) -> bool:
         return (*end, tool) in self.proven
 
+    def uncleared(self, flow: Flow) -> list[Port]:
+        """The flow's ports that have not yet done well in the role that it gave them."""
+        return [end[0] for end in flow.ends if not self.cleared(end, flow.tool)]
+
     def both_cleared(self, flow: Flow) -> bool:
-        return all(self.cleared(end, flow.tool) for end in flow.ends)
+        return not self.uncleared(flow)
 
     def unproven(self, port: Port, tools: Iterable[str]) -> list[Direction]:
         return [way for way in DIRECTIONS if not any((port, way, t) in self.proven for t in tools)]

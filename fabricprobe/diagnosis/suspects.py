@@ -18,7 +18,7 @@ def fewest_ports(
     """A greedy cover of the bad flows. Ties go to the port whose partners look best."""
 
     def sound_partners(port: Port) -> int:
-        others = (flow.ends[flow.source is port] for flow in charges[port])
+        others = (flow.other_end(port) for flow in charges[port])
         return sum(way not in ledger.unproven(other, tools) for other, way in others)
 
     ports = list(charges)

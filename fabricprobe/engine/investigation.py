@@ -35,38 +35,40 @@ class Investigation:
             for tool_flows in cover(self.rails, self.tools, pattern):
                 for planned in pack(tool_flows):
                     self._measure(planned, f"Covering with {planned.flows[0].tool}", retest=False)
-            self._cover_gently()
-            self._retest()
+            self._retest(self._cover_gently())
             unfinished = (
                 f"the limit of {self.profile.traffic.retest_rounds} retest rounds was reached"
             )
-        finally:  # an interrupted run keeps what it has proven
+        except BaseException:  # an interrupted run keeps what it has proven
             self._assess()
+            raise
+        finally:
             for case in self.cases:
                 explain(case, unfinished, check)
             check.findings = fold_hosts(check.findings, self.rails)
 
-    def _cover_gently(self) -> None:
+    def _cover_gently(self) -> Bar:
         """When most flows are slow, the hosts may have a shared limit that we could not see.
 
         The same flows then run one way at a time, and one port of a host at a time, while it helps.
         """
+        bar = self._assess()
         for admits in (one_way, one_port_per_host):
-            bar = self._assess()
             flows_open = (item for case in self.cases for item in case.ledger.open.items())
             slow = [flow for flow, readings in flows_open if not bar.counts(readings[0])]
             passed = sum(len(case.ledger.passed) for case in self.cases)
             if len(slow) < max(passed, MANY_FLOWS):
-                return
+                break
             for planned in pack(sorted(slow, key=lambda flow: flow.tool), admits):
                 readings = self._measure(planned, "Covering gently", retest=False)
                 if 2 * sum(map(bar.passes, readings)) <= len(readings):
                     break
+            bar = self._assess()
+        return bar
 
-    def _retest(self) -> None:
+    def _retest(self, bar: Bar) -> None:
         retester = Retester()
         for _ in range(self.profile.traffic.retest_rounds):
-            bar = self._assess()
             doubts = [doubt for case in self.cases for doubt in case.doubts]
             planned = retester.plan(doubts, self._need_loopback())
             if not planned.flows:
@@ -75,6 +77,7 @@ class Investigation:
             readings = self._measure(planned, title, retest=True)
             passed = [bar.passes(reading) for reading in readings if not reading.flow.loopback]
             retester.learn(sum(passed) / max(len(passed), 1))
+            bar = self._assess()
 
     def _assess(self) -> Bar:
         bar = Bar(self.profile.limits, (reading for reading in self.readings if not reading.retest))

@@ -56,6 +56,10 @@ class Flow(NamedTuple):
     def ends(self) -> tuple[tuple[Port, Direction], tuple[Port, Direction]]:
         return (self.source, "send"), (self.target, "receive")
 
+    def other_end(self, port: Port) -> tuple[Port, Direction]:
+        sender, receiver = self.ends
+        return receiver if self.source is port else sender
+
     def __str__(self) -> str:
         route = f"loopback on {self.source}" if self.loopback else f"{self.source} to {self.target}"
         return f"{self.tool} {route}"

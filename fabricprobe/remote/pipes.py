@@ -69,9 +69,8 @@ class ProcessPipe:
     def close(self) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(
-                    self._process.pid, signal.SIGTERM
-                )  # the group holds any ssh to a jump host
+                # The group holds any ssh to a jump host.
+                os.killpg(self._process.pid, signal.SIGTERM)
         self._process.wait()
 
 
