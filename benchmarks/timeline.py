@@ -40,7 +40,7 @@ def scenario(folder: Path, nodes: int, fabric: str, bad: int, seed: int = FIRST_
 
 
 def watch(log: Path) -> None:
-    """Runs the command in `sys.argv`, and notes each visit's title and simulated seconds."""
+    """Runs the command in `sys.argv`, and notes each visit's simulated start and end."""
     from fabricprobe.engine.visits import Visits
 
     visits, run, clusters = [], Visits.run, {}
@@ -51,7 +51,7 @@ def watch(log: Path) -> None:
             cluster = cluster.cluster
         before = cluster.tool_s
         yield from run(self, title, steps)
-        visits.append((title, cluster.tool_s - before))
+        visits.append((title, before, cluster.tool_s))
 
     Visits.run = noted
     try:
@@ -69,10 +69,10 @@ def measure(nodes: int, bad: int, command: str, fabric: str, folder: Path) -> It
     controller_s = time.monotonic() - started
     visits = json.loads(log.read_text())
     traffic_s = json.loads((folder / "result.json").read_text())["timing"]["traffic_s"]
-    tool_s = sum(seconds for _, seconds in visits)
-    rounds = [index for index, (title, _) in enumerate(visits) if title.startswith(FABRIC)]
+    tool_s = max(end for _, _, end in visits)
+    rounds = [(start, end) for title, start, end in visits if title.startswith(FABRIC)]
     # With the readings of the switches between the rounds; no fault here needs a soak.
-    rounds_s = sum(seconds for _, seconds in visits[rounds[0] : rounds[-1] + 1])
+    rounds_s = rounds[-1][1] - rounds[0][0]
     whole_s = tool_s + controller_s
     yield (
         f"| `{command}` | {nodes:,} | {fabric} | {bad} | {len(visits)} | {tool_s:.1f} s"
@@ -80,7 +80,7 @@ def measure(nodes: int, bad: int, command: str, fabric: str, folder: Path) -> It
         f" | {rounds_s / traffic_s:.2f} | {whole_s / traffic_s:.1f} |"
     )
     if "--visits" in sys.argv:
-        yield from (f"  {seconds:6.2f} s  {title}" for title, seconds in visits)
+        yield from (f"  {start:6.2f} to {end:6.2f} s  {title}" for title, start, end in visits)
 
 
 def main() -> None:

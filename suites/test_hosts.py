@@ -59,6 +59,7 @@ def test_cabling_is_sound(fabric: Acceptance) -> None:
     require(fabric.cabling())
 
 
+@pytest.mark.ahead("optics")
 def test_optics_are_within_their_limits(fabric: Acceptance) -> None:
     """Runs: `mlxlink`, `ethtool -m`, the switches.
 
@@ -68,6 +69,7 @@ def test_optics_are_within_their_limits(fabric: Acceptance) -> None:
     require(fabric.optics())
 
 
+@pytest.mark.ahead("accelerators")
 def test_accelerators_are_healthy(fabric: Acceptance) -> None:
     """Runs: sysfs, then `nvidia-smi`, `amd-smi` or `npu-smi`.
 
@@ -78,6 +80,7 @@ def test_accelerators_are_healthy(fabric: Acceptance) -> None:
     require(fabric.node("accelerators"))
 
 
+@pytest.mark.ahead("npu_links")
 def test_npu_ports_are_up(fabric: Acceptance) -> None:
     """Runs: `hccn_tool`.
 
@@ -86,6 +89,7 @@ def test_npu_ports_are_up(fabric: Acceptance) -> None:
     require(fabric.node("npu_links"))
 
 
+@pytest.mark.ahead("settings")
 def test_settings_suit_a_job(fabric: Acceptance) -> None:
     """Runs: sysfs, `lspci`, limits, NCCL's settings.
 

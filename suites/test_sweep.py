@@ -5,9 +5,10 @@ import pytest
 from fabricprobe.engine.sweep import Sweep
 from fabricprobe.plugin.session import require
 
-pytestmark = [pytest.mark.load, pytest.mark.commands("sweep")]
+pytestmark = pytest.mark.commands("sweep")
 
 
+@pytest.mark.load
 def test_idle_hosts_under_load(fabric: Sweep) -> None:
     """Runs: the checks from job to latency, on the idle hosts, in batches.
 
@@ -16,6 +17,17 @@ def test_idle_hosts_under_load(fabric: Sweep) -> None:
     require(fabric.load())
 
 
+@pytest.mark.look
+@pytest.mark.ahead("switch_optics")
+def test_optics_in_infiniband_switches(fabric: Sweep) -> None:
+    """Runs: `mlxlink`, in-band and beside the load, on up to `switch_modules` ports.
+
+    A fault: as for the hosts' optics.
+    """
+    require(fabric.switch_optics())
+
+
+@pytest.mark.load
 def test_every_link_was_loaded_lately(fabric: Sweep) -> None:
     """Runs: nothing.
 

@@ -1,6 +1,7 @@
 """One acceptance run. Each check fans out once, for all hosts, when it is first asked for."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 from fabricprobe.engine.burn_in import burn_in
 from fabricprobe.engine.loads import Loads
@@ -9,6 +10,7 @@ from fabricprobe.engine.node.checks import CHECKS, NodeCheck
 from fabricprobe.engine.node.site import Site
 from fabricprobe.engine.run import Run
 from fabricprobe.engine.soak import DOUBTFUL, soak
+from fabricprobe.model.lanes import together
 from fabricprobe.model.result import Check
 from fabricprobe.model.topology import End
 from fabricprobe.model.traffic import Rail
@@ -16,6 +18,8 @@ from fabricprobe.probes.host import Host
 
 
 class Acceptance(Run):
+    ahead: Sequence[str] = ()  # checks that will be asked for, only read, and so may start early
+
     def links(self) -> Check:
         return self._once("links", lambda check: self._survey.check_links(check))
 
@@ -30,26 +34,21 @@ class Acceptance(Run):
 
     def cabling(self) -> Check:
         """Also takes the first reading of the switches' counters."""
-
-        def judge(check: Check) -> None:
-            self._wiring.check_cabling(check)
-            self._growth.start_switches()
-
-        return self._once("cabling", judge)
+        return self._cabling(with_modules="optics" in self.ahead)
 
     def optics(self) -> Check:
         def judge(check: Check) -> None:
-            self.cabling()
-            self._growth.start_modules(check)
+            self._cabling(with_modules=True)
+            self._growth.start_modules()
+            self._growth.module_gaps(check)
             self._growth.modules.judge(list(self._wiring.modules), check)
-            if watched := self._watched_modules(check):
-                self._growth.modules.watch(watched, check)
+            self._growth.modules.watch(self._watched_modules(), check)
             self._growth.modules.read_switches([*self._findings(), *check.findings], check)
 
         return self._once("optics", judge)
 
     def look(self) -> None:
-        for check in (self.links, self.verbs, self.ethernet, self.pcie, self.cabling, self.optics):
+        for check in (self.links, self.verbs, self.ethernet, self.pcie, self.optics):
             check()
 
     def idle(self) -> Check:
@@ -159,7 +158,25 @@ class Acceptance(Run):
         seconds = self.target.burn_in_s
         return self.check("burn-in", lambda site, check: burn_in(site, self._loads, seconds, check))
 
-    def _watched_modules(self, check: Check) -> list[End]:
+    def _cabling(self, with_modules: bool) -> Check:
+        """The switches, the hosts' modules and the nodes are read side by side."""
+
+        def judge(check: Check) -> None:
+            self._wiring.check_cabling(check)
+            growth.start_switches()
+
+        if "cabling" not in self.checks:
+            growth, of_nodes = self._growth, [name for name in self.ahead if name in CHECKS]
+            together(
+                partial(self._once, "cabling", judge),
+                *[growth.start_modules] * with_modules,
+                lambda: list(map(self.node, of_nodes)),
+            )
+            for name in filter(list(self.checks).__contains__, CHECKS):
+                self.checks[name] = self.checks.pop(name)  # in one order, whichever ended first
+        return self.checks["cabling"]
+
+    def _watched_modules(self) -> list[End]:
         """Those in switches to read though nothing suspects them."""
         return []
 

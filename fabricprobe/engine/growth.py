@@ -6,6 +6,7 @@ from functools import cached_property
 from fabricprobe.engine.look import Looker
 from fabricprobe.engine.modules import Modules
 from fabricprobe.engine.wiring import Wiring
+from fabricprobe.model.lanes import together
 from fabricprobe.model.result import Check
 from fabricprobe.model.topology import End
 from fabricprobe.probes.counters import Counters
@@ -22,14 +23,20 @@ class Growth:
         self.limits = wiring.target.profile.limits
         self._switch_gaps = Check("switches")
         self._switches_before: Readings = {}
-        self._modules_before: Readings = {}
+        self._module_gaps = Check("optics")
+        self._modules_before: Readings | None = None
         self._again: Readings = {}
 
     def start_switches(self) -> None:
         self._switches_before = self.wiring.switch_counters(self._switch_gaps)
 
-    def start_modules(self, check: Check) -> None:
-        self._modules_before = self.modules.read_hosts(check)
+    def start_modules(self) -> None:
+        if self._modules_before is None:
+            self._modules_before = self.modules.read_hosts(self._module_gaps)
+
+    def module_gaps(self, check: Check) -> None:
+        check.untested += self._module_gaps.untested
+        check.left_out += self._module_gaps.left_out
 
     def read_now(self) -> Readings:
         """Hosts' and switches' counters together, for a test that wants its own two readings."""
@@ -38,8 +45,11 @@ class Growth:
 
     def check_hosts(self, check: Check) -> None:
         self.survey.skip_unlisted(check)
-        of_hosts = self._hosts_after
-        modules = self.modules.read_hosts(check) if self._modules_before else {}
+        of_hosts, earlier, modules = self._hosts_after, self._modules_before or {}, Readings()
+        together(
+            lambda: modules.update(self.modules.read_hosts(check) if earlier else {}),
+            lambda: self._switches_after,
+        )
         before, after = self._of_hosts(1) | self._switches_before, of_hosts | self._switches_after
         for _, seat, _ in self.survey.active():
             end, host = End(seat.host.name, seat.name), seat.host
@@ -51,8 +61,8 @@ class Growth:
             if seat.link_layer == "EFA":
                 efa.judge_growth(*end, before[end], after[end], check)
                 continue
-            if end in modules and end in self._modules_before:
-                before[end] |= self._modules_before[end]
+            if end in modules and end in earlier:
+                before[end] |= earlier[end]
                 after[end] |= modules[end]
             seconds = host.snapshots[-1].clock_s - host.snapshots[1].clock_s
             self.judge(end, before, after, self._allowed(end, seconds), check)

@@ -23,6 +23,7 @@ from fabricprobe.planning.rounds import (
     one_way,
     pack,
 )
+from fabricprobe.planning.uplinks import TOOL as UPLINK_TOOL
 from fabricprobe.rules.traffic import Bar
 
 MANY_FLOWS = 16  # fewer are settled as quickly by retests
@@ -133,7 +134,7 @@ class Investigation:
         return {
             port
             for case in self.cases
-            for port in case.sound(self.tools)
+            for port in case.sound([UPLINK_TOOL])
             if port.node not in self.visits.lost
         }
 
@@ -166,13 +167,12 @@ class Investigation:
 
     def _measure(self, planned: Round, title: str, retest: bool) -> list[Reading]:
         """Gives the readings of the flows that test ports."""
-        first = len(self.readings)
-        self.rounds += 1
+        first, number = len(self.readings), self.rounds + 1
         crossing: list[Reading] = []
         for reading in measure(self.visits, self.profile, planned, title, retest):
-            (
-                crossing if self.uplinks and self.uplinks.owns(reading.flow) else self.readings
-            ).append(reading)
+            self.rounds = number  # not before, as a hold that has run out refuses the round
+            of_uplink = self.uplinks and self.uplinks.owns(reading.flow)
+            (crossing if of_uplink else self.readings).append(reading)
         if self.uplinks:
             self.uplinks.record(crossing)
         return self.readings[first:]

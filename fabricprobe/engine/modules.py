@@ -42,11 +42,9 @@ class Modules:
     def watch(self, ends: Sequence[End], check: Check) -> None:
         """Reads those of switch ports that nothing suspects. In-band, only so many go at once."""
         logins = self.wiring.target.inventory.switch_os
-        self._read([end for end in ends if end.node in logins], check)
-        in_band = [end for end in ends if end.node not in logins]
-        calls = -(-len(in_band) // MOST_MODULES)
-        for call in range(calls):  # each has some of every subnet, and all are asked at once
-            self._read(some := in_band[call::calls], check)
+        calls = max(1, -(-sum(end.node not in logins for end in ends) // MOST_MODULES))
+        for call in range(calls if ends else 0):  # each has some of every subnet
+            self._read(some := ends[call::calls], check)
             if self.wiring.modules.keys().isdisjoint(some):
                 break
 

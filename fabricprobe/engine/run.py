@@ -172,14 +172,19 @@ class Run:
         if name not in self.checks:
             check = Check(name)
             try:
-                fill(check)
-            except BaseException:
-                check.skip(None, None, "the check did not finish")
-                raise
+                self._fill(check, fill)
             finally:
-                self._settle(check)
                 self.checks[name] = check
         return self.checks[name]
+
+    def _fill(self, check: Check, fill: Callable[[Check], None]) -> None:
+        try:
+            fill(check)
+        except BaseException:
+            check.skip(None, None, "the check did not finish")
+            raise
+        finally:
+            self._settle(check)
 
     def _settle(self, check: Check) -> None:
         if "_wiring" in vars(self):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from fabricprobe.actions.scheduler import SchedulerError
@@ -13,6 +13,7 @@ from fabricprobe.engine.loads import LONE, Loads
 from fabricprobe.engine.options import Target
 from fabricprobe.engine.visits import Progress
 from fabricprobe.inventory.hosts import fold
+from fabricprobe.model.lanes import together
 from fabricprobe.model.result import Check, Result
 from fabricprobe.model.topology import End
 from fabricprobe.probes.host import Host
@@ -47,9 +48,21 @@ class Sweep(Acceptance):
         self._batch_nodes = max(2, night.batch_nodes or settings.batch_nodes)
         self._ages = coverage.Ages(night.last_loaded, self.started_at)
         self._holder = Holder(target, self._looker, night.scheduler)
+        self._watched = False
 
     def load(self) -> Check:
-        return self._once("load", self._load_batches)
+        self.look()
+        beside = [self.switch_optics] if "switch_optics" in self.ahead else []
+        together(partial(self._once, "load", self._load_batches), *beside)
+        return self.checks["load"]
+
+    def switch_optics(self) -> Check:
+        """Adds to the optics check."""
+        check = self.optics()
+        if not self._watched:
+            self._watched = True
+            self._fill(check, self._watch_in_band)
+        return check
 
     def coverage(self) -> Check:
         def judge(check: Check) -> None:
@@ -73,7 +86,6 @@ class Sweep(Acceptance):
         return replace(result, tables=(table,))
 
     def _load_batches(self, check: Check) -> None:
-        self.look()
         holder, busy = self._holder, dict(self._survey.busy())
         holder.refused |= busy
         age: dict[str, float] = {}
@@ -131,17 +143,23 @@ class Sweep(Acceptance):
                 check.skip(gap.node, gap.port, f"still in doubt when {SPENT}")
         self._settle(check)
 
-    def _watched_modules(self, check: Check) -> list[End]:
+    def _watched_modules(self) -> list[End]:
+        return [end for end in self._switch_ends if end.node in self.target.inventory.switch_os]
+
+    def _watch_in_band(self, check: Check) -> None:
         """An InfiniBand switch takes seconds over each, so large fabrics take turns by the day."""
-        ends = sorted(self._wiring.judged - self._wiring.seats.keys())
-        slow = [end for end in ends if end.node not in self.target.inventory.switch_os]
-        if len(slow) <= (most := self._settings.switch_modules):
-            return ends
-        turns = math.ceil(len(slow) / most)
-        check.left_out.append(f"the light at most switch ports: each is read every {turns} days")
-        # Every so-many-th, so that all subnets are asked at once.
-        tonight = slow[self.started_at.toordinal() % turns :: turns]
-        return [*sorted(set(ends).difference(slow)), *tonight]
+        ends = [end for end in self._switch_ends if end.node not in self.target.inventory.switch_os]
+        if (turns := math.ceil(len(ends) / self._settings.switch_modules)) > 1:
+            check.left_out.append(
+                f"the light at most switch ports: each is read every {turns} days"
+            )
+            # Every so-many-th, so that all subnets are asked at once.
+            ends = ends[self.started_at.toordinal() % turns :: turns]
+        self._growth.modules.watch(ends, check)
+
+    @cached_property
+    def _switch_ends(self) -> list[End]:
+        return sorted(self._wiring.judged - self._wiring.seats.keys())
 
     @cached_property
     def _fit_ends(self) -> list[End]:

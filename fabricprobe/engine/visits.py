@@ -27,7 +27,7 @@ class Visits:
     def run(self, title: str, steps: Sequence[Step]) -> Iterator[Output]:
         if self._folder and not self._journal:  # not before, or a refused run would empty the last
             self._journal = Journal(self._folder / JOURNAL)
-        self._count += 1
+        number = self._count = self._count + 1
         self._progress(title, 0, len(steps))
         for done, output in enumerate(self.cluster.run(steps), 1):
             if output.ending == "lost":
@@ -36,7 +36,7 @@ class Visits:
                 first = self._first_seen.setdefault(output.step.host, output.clock_s)
                 self.clock_s = max(self.clock_s, output.clock_s - first)
             if self._journal:
-                self._journal.add(title, self._count, output)
+                self._journal.add(title, number, output)
             self._progress(title, done, len(steps))
             yield output
 

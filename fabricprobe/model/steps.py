@@ -64,6 +64,9 @@ class Output:
 
 class Cluster(Protocol):
     def run(self, steps: Sequence[Step]) -> Iterator[Output]:
-        """Starts all steps together, and yields one Output for each as it ends."""
+        """Starts all steps together, and yields one Output for each as it ends.
+
+        While it waits, other lanes go on, and may call this too.
+        """
 
     def close(self) -> None: ...

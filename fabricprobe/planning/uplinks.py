@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from itertools import chain, islice, zip_longest
 
 from fabricprobe.model.topology import Hop
-from fabricprobe.model.traffic import BANDWIDTH_TOOLS, Direction, Flow, Port
+from fabricprobe.model.traffic import Direction, Flow, Port
 from fabricprobe.planning.rounds import Admits, Round, any_port, one_way
 from fabricprobe.planning.routes import Group, Path, Routes
 
 Cost = Callable[[Path, Flow], float | None]  # None rules the path out, and 0 cannot be bettered
 CHOICES = 48  # paths weighed for one hop
 MOST_FLOWS_OF_A_PORT = 8
-TOOL = BANDWIDTH_TOOLS[0]
+TOOL = "ib_read_bw"  # a switch treats both alike, and ib_write_bw sleeps for a second first
 
 
 class Filler:

@@ -36,6 +36,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 MARKERS = (
     "look: a fabricprobe check that only reads",
     "load: a fabricprobe check that sends traffic",
+    "ahead(name): a fabricprobe check that only reads, and may start while others wait",
     "level(name): a fabricprobe check that runs from this level up",
     "commands(*names): a fabricprobe check that only these commands run",
 )

@@ -80,6 +80,8 @@ class Session:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._unfinished = {item.nodeid: item.name for item in session.items}
+        marks = (mark for item in session.items for mark in item.iter_markers("ahead"))
+        self.acceptance.ahead = [mark.args[0] for mark in marks]
         if not session.items:
             self.refusal = self.refusal or "the selection leaves no check to run"
         if not self.refusal:

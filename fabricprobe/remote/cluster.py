@@ -3,12 +3,13 @@
 import itertools
 import queue
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fabricprobe.inventory.cluster import Tools
 from fabricprobe.inventory.profile import Deadlines
+from fabricprobe.model.lanes import give_way
 from fabricprobe.model.steps import Output, Step
 from fabricprobe.remote.link import TICK_S, Link, Message
 from fabricprobe.remote.logins import Logins, allow_open_files
@@ -36,29 +37,30 @@ class RealCluster:
         self._running: dict[str, dict[int, Step]] = defaultdict(dict)
         self._id_of: dict[Step, int] = {}
         self._clients: dict[Step, list[Step]] = defaultdict(list)
+        self._ended: dict[Step, deque[Output]] = {}  # each step has its visit's
+        self._news = 0  # counts what any lane has taken in
+        self._next_look = 0.0
         allow_open_files()
 
     def run(self, steps: Sequence[Step]) -> Iterator[Output]:
-        self._running.clear()
-        self._id_of.clear()
-        self._clients.clear()
-        for step in steps:
-            if step.server:
-                self._clients[step.server].append(step)
-        for step in steps:
-            if not step.server:
-                yield from self._start(step)
-        next_look = 0.0
-        while self._id_of:
-            try:
-                yield from self._handle(*self._inbox.get(timeout=TICK_S))
-            except queue.Empty:
-                next_look = 0
-            if time.monotonic() > next_look:
-                next_look = time.monotonic() + TICK_S
-                for link in self._links.values():
-                    if not link.lost and (reason := link.overdue()):
-                        yield from self._lose(link, reason)
+        ended: deque[Output] = deque()
+        self._ended |= dict.fromkeys(steps, ended)
+        try:
+            for step in steps:
+                if step.server:
+                    self._clients[step.server].append(step)
+            for step in steps:
+                if not step.server:
+                    self._start(step)
+            for _ in steps:
+                while not ended:
+                    self._wait()
+                yield ended.popleft()
+        finally:
+            for step in steps:
+                self._forget(step)
+                self._clients.pop(step, None)
+                self._ended.pop(step, None)
 
     def close(self) -> None:
         """Waits for the runners to go, so that no probe outlives the command."""
@@ -72,7 +74,24 @@ class RealCluster:
         for link in self._links.values():
             link.close()
 
-    def _start(self, step: Step, port: int | None = None) -> Iterator[Output]:
+    def _wait(self) -> None:
+        """Blocks only when no lane has anything left to read."""
+        news = self._news
+        give_way()
+        if news != self._news:
+            return
+        self._news += 1
+        try:
+            self._handle(*self._inbox.get(timeout=TICK_S))
+        except queue.Empty:
+            self._next_look = 0
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + TICK_S
+            for link in self._links.values():
+                if not link.lost and (reason := link.overdue()):
+                    self._lose(link, reason)
+
+    def _start(self, step: Step, port: int | None = None) -> None:
         if step.on_switch:
             self._switches.start(self._numbered(step), step, self._inbox)
             return
@@ -82,7 +101,7 @@ class RealCluster:
             )
         link = self._links[step.host]
         if link.lost:
-            yield from self._end(Output(step, "lost", stderr=link.lost))
+            self._end(Output(step, "lost", stderr=link.lost))
             return
         number = self._numbered(step)
         if step.claim:
@@ -101,34 +120,37 @@ class RealCluster:
         self._running[step.host][number] = step
         return number
 
-    def _handle(self, host: str, message: Message) -> Iterator[Output]:
-        kind = message.pop("kind")
-        if kind == "lost":
-            yield from self._lose(self._links[host], message["reason"])
-        elif step := self._running[host].get(message.pop("id")):
-            if kind == "ended":
-                yield from self._end(Output(step, **message))
-            else:
-                for client in self._clients.pop(step, []):
-                    yield from self._start(client, message["port"])
-
-    def _end(self, output: Output) -> Iterator[Output]:
-        step = output.step
+    def _forget(self, step: Step) -> None:
         if step in self._id_of:
             del self._running[step.host][self._id_of.pop(step)]
+
+    def _handle(self, host: str, message: Message) -> None:
+        kind = message.pop("kind")
+        if kind == "lost":
+            self._lose(self._links[host], message["reason"])
+        elif step := self._running[host].get(message.pop("id")):
+            if kind == "ended":
+                self._end(Output(step, **message))
+            else:
+                for client in self._clients.pop(step, []):
+                    self._start(client, message["port"])
+
+    def _end(self, output: Output) -> None:
+        step = output.step
+        self._forget(step)
         if step.server and step.server in self._id_of:
             self._links[step.server.host].send(kind="stop", id=self._id_of[step.server])
-        yield output
+        self._ended[step].append(output)
         for client in self._clients.pop(step, []):
             reason = output.problem or f"{step.tool} ended before it listened"
-            yield Output(client, "unstarted", stderr=f"on {step.host}, {reason}")
+            self._end(Output(client, "unstarted", stderr=f"on {step.host}, {reason}"))
         if output.ending == "lost":
             for client, number in self._id_of.items():
                 if client.server is step:
                     self._links[client.host].send(kind="stop", id=number)
 
-    def _lose(self, link: Link, reason: str) -> Iterator[Output]:
+    def _lose(self, link: Link, reason: str) -> None:
         link.lost = link.lost or reason
         link.close()
         for step in list(self._running[link.host].values()):
-            yield from self._end(Output(step, "lost", stderr=link.lost))
+            self._end(Output(step, "lost", stderr=link.lost))

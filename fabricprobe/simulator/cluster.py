@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fabricprobe.inventory.files import read_yaml, validated
+from fabricprobe.model.lanes import give_way
 from fabricprobe.model.steps import Ending, Output, Step
 from fabricprobe.simulator import (
     ethernet_text,
@@ -61,7 +62,8 @@ class SimulatedCluster:
         self._by_name = {
             (node.name, c.name): c for node in self._nodes.values() for c in node.cards
         }
-        self._overrun_s = 0.0
+        self._late_until_s = 0.0
+        self._due_s: list[float] = []  # when each visit under way will end
         self._by_address = {c.address: c for node in self._nodes.values() for c in node.cards}
 
     @classmethod
@@ -80,16 +82,23 @@ class SimulatedCluster:
     @property
     def tool_s(self) -> float:
         """What the tools would have taken so far."""
-        return self.world.clock_s + self._overrun_s
+        return max(self.world.clock_s, self._late_until_s)
 
     def run(self, steps: Sequence[Step]) -> Iterator[Output]:
         """A wait for a deadline is known only afterwards, so the next visit starts that late."""
-        usual_s = visit_s(self.world, steps)
-        self._network.weather.advance(self._overrun_s + usual_s)
-        self._overrun_s = 0
+        started_s = self.tool_s
+        due_s = started_s + visit_s(self.world, steps)
+        self._due_s.append(due_s)
+        try:
+            give_way()
+            while min(self._due_s) < due_s:
+                give_way()
+        finally:
+            self._due_s.remove(due_s)
+        self._network.weather.advance(max(0, due_s - self.world.clock_s))
         for output in self._answers(steps):
             if output.status or output.ending == "timeout":
-                self._overrun_s = max(self._overrun_s, waited_s(output) - usual_s)
+                self._late_until_s = max(self._late_until_s, started_s + waited_s(output))
             yield output
 
     def _answers(self, steps: Sequence[Step]) -> Iterator[Output]:

@@ -29,7 +29,7 @@ class Site:
         run = Sweep(night, self._target(faults, scenario))
         if scheduler:
             run._holder._scheduler = scheduler
-        return self._finish(run, "load coverage counters switches lossless")
+        return self._finish(run, "load switch_optics coverage counters switches lossless")
 
     def verify(self, target, *faults, did="", seconds=None, hosts=(), scheduler=None, **scenario):
         self.day += 0.01

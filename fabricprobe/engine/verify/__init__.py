@@ -218,7 +218,7 @@ class Verification(Acceptance):
             self._wiring.scope = Scope(Topology(), (), ())
         super()._settle(check)
 
-    def _watched_modules(self, check: Check) -> list[End]:
+    def _watched_modules(self) -> list[End]:
         ends = self._links.both | self._links.neighbours
         return sorted(end for end in ends if end.node in self._wiring.live.switches)
 
