@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 from fabricprobe.probes.text import Listing, Unreadable, blocks, port_name, script
 
@@ -32,8 +33,8 @@ COMMON_NAMES = (
     " rx_discards tx_discards queue_drops ecn_marked rx_pause tx_pause pause_storms"
     " rx_bytes tx_bytes"
 ).split()
-SYSFS_LINE = re.compile(
-    r"(?<![^/\s])([^/\s]+)/(?:ports/(\d{1,3})/(counters|hw_counters)|statistics)/(\w+):(\d{1,20})\s"
+SYSFS_FILE = re.compile(
+    r"(?<![^/])([^/]+)/(?:ports/(\d{1,3})/(counters|hw_counters)|statistics)/(\w+)$"
 )
 LAST_OF_PERFQUERY = {"PortRcvErrorDetails": "PortLoopingErrors", "Port": "VL15Dropped"}
 
@@ -53,7 +54,7 @@ class Counters:
             for name in self.saturated
         }
         blind = tuple(name for name in self.saturated if stand_in[name] not in other.values)
-        return replace(self, values=other.values | self.values, saturated=blind)
+        return Counters(self.port, other.values | self.values, blind, self.lid, self.masks)
 
 
 def ethtool_command(netdev: str) -> tuple[str, ...]:
@@ -63,19 +64,30 @@ def ethtool_command(netdev: str) -> tuple[str, ...]:
 def parse_sysfs(text: str) -> Listing[Counters]:
     ports: dict[str, dict[str, int]] = defaultdict(dict)
     basic: dict[str, dict[str, int]] = defaultdict(dict)
-    for device, number, folder, name, value in SYSFS_LINE.findall(text + "\n"):
-        port = port_name(device, int(number or 1))
-        ports[port][name] = int(value)
-        if folder == "counters":
-            basic[port][name] = int(value)
+    for line in text.split():
+        path, _, value = line.rpartition(":")
+        if value.isdecimal() and len(value) <= 20 and (file := _sysfs_file(path)):
+            port, name, narrow = file
+            ports[port][name] = int(value)
+            if narrow:
+                basic[port][name] = int(value)
     if not ports:
         raise Unreadable("no line such as 'mlx5_0/ports/1/counters/symbol_error:0'")
     return Listing(tuple(Counters(port, ports[port], _full(basic[port])) for port in ports))
 
 
+@lru_cache(maxsize=4096)  # like hosts have the same files
+def _sysfs_file(path: str) -> tuple[str, str, bool] | None:
+    """Its port, its counter, and whether that can fill up."""
+    if not (found := SYSFS_FILE.search(path)):
+        return None
+    device, number, folder, name = found.groups()
+    return port_name(device, int(number or 1)), name, folder == "counters" and name in BASIC_WIDTHS
+
+
 def parse_ethtool(text: str) -> Listing[Counters]:
     # A queue's counters may have two colons, as in "[0]: rx_discards: 0".
-    found = re.findall(r"^[ \t]*(\S.*?): (\d{1,20})[ \t]*$", text, re.MULTILINE)
+    found = re.findall(r"^[ \t]*(\S.*): (\d{1,20})[ \t]*$", text, re.MULTILINE)
     if "NIC statistics:" not in text and not any(re.match(r"[rt]x_", name) for name, _ in found):
         raise Unreadable("no line such as 'rx_packets: 0'")
     return Listing((Counters("", {name: int(value) for name, value in found}),))

@@ -1,7 +1,7 @@
 """Arista EOS, through its JSON."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from fabricprobe.probes.counters import Counters
@@ -109,18 +109,24 @@ def _modules(whole: Any) -> Iterator[Module]:
     for port, entry in whole["interfaces"].items():
         gauges = {}
         for name, quantity in QUANTITIES.items():
-            lanes, limits = {"-": entry.get(name)}, entry.get("details", {}).get(name, {})
             if parameter := entry.get("parameters", {}).get(name):
                 lanes, limits = parameter["channels"], parameter.get("threshold", {})
-            values = tuple(reading(lanes[lane]) for lane in sorted(lanes))
-            if any(value is not None for value in values):
-                gauges[quantity] = Gauge(values, *(reading(limits.get(key)) for key in LEVELS))
+            else:
+                lanes, limits = {"-": entry.get(name)}, entry.get("details", {}).get(name, {})
+            values = tuple([reading(lanes[lane]) for lane in sorted(lanes)])
+            if values.count(None) < len(values):
+                gauges[quantity] = Gauge(values, *_limits(*map(limits.get, LEVELS)))
         media, serial = str(entry.get("mediaType", "")), str(entry.get("vendorSn", "")).strip()
         medium: Literal["optical", "copper", "unknown"] = (
             "optical" if "rx_dbm" in gauges else "copper" if "-CR" in media else "unknown"
         )
         one_piece = medium == "copper" or "AOC" in media
         yield Module(port, medium, media, serial=serial, gauges=gauges, one_piece=one_piece)
+
+
+@lru_cache(maxsize=256, typed=True)  # like modules have the same
+def _limits(*levels: object) -> tuple[float | None, ...]:
+    return tuple(map(reading, levels))
 
 
 def _query(subject: str, show: str, key: str, read: Callable[[Any], Iterable[Item]]) -> Query[Item]:

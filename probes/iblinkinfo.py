@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 from fabricprobe.probes import subnet
 from fabricprobe.probes.subnet import GUID, Node, Row, Scan, Side, guid
@@ -29,24 +31,40 @@ _PORT = re.compile(
 )
 
 
+class _Line(NamedTuple):
+    """A port as its line gives it. The LID of the far end is None where there is none."""
+
+    guid: str
+    number: int
+    lid: int
+    description: str
+    switch: bool
+    far_guid: str
+    far_number: int
+    far_lid: int | None
+    far_description: str
+    rate: tuple[str, float, float]  # its mode, Gb/s and best Gb/s
+    state: str
+
+
 def command(device: str, number: int) -> tuple[str, ...]:
     return ("iblinkinfo", *subnet.from_port(device, number), "--switches-only")
 
 
 def parse(text: str) -> Scan:
-    rows = []
+    lines = []
     heading = None
     for line in map(str.strip, text.splitlines()):
         if found := _PORT.match(line):
             if found[2] is not None:
-                rows.append(_row(found, guid(found[1]), found[2], False))
+                lines.append(_line(found, guid(found[1]), found[2], False))
             elif heading and (own := found[1] or heading[2]):
-                rows.append(_row(found, guid(own), heading[3], heading[1] == "Switch"))
+                lines.append(_line(found, guid(own), heading[3], heading[1] == "Switch"))
         else:
             heading = _HEADING.match(line) or heading
-    if not rows:
+    if not lines:
         raise Unreadable("no line such as '3 1[  ] ==( 4X 53.125 Gbps Active/ LinkUp)==>'")
-    rows = [_allowing_two_lanes(row) for row in _completed(rows)]
+    rows = list(_completed(lines))
     sides = {row.near.guid: row.near for row in rows}.values()
     nodes = tuple(Node(side.guid, side.description, side.switch, side.lid) for side in sides)
     # There is no footer, so only a link with one end shows a cut. Cards may be left out on purpose.
@@ -58,17 +76,19 @@ def parse(text: str) -> Scan:
     return Scan(nodes, tuple(rows), subnet.timeouts(text), cut_short)
 
 
-def _row(found: re.Match[str], own: str, description: str, switch: bool) -> Row:
-    lid, number, width, speed, state, physical = found.groups("")[2:8]
-    peer, peer_lid, peer_number, peer_description, could = found.groups("")[8:]
-    near = Side(own, int(number), int(lid), description.strip(), switch)
-    far = None
-    if peer_lid:
-        peer = peer and guid(peer)
-        far = Side(peer, int(peer_number), int(peer_lid), peer_description.strip(), False)
+def _line(found: re.Match[str], own: str, description: str, switch: bool) -> _Line:
+    lid, number, width, speed, state, physical, *far, could = found.groups("")[2:]
+    peer, peer_lid, peer_number, name = far
+    near = own, int(number), int(lid), description.strip(), switch
+    other = peer and guid(peer), int(peer_number or 0), int(peer_lid) if peer_lid else None
+    rate = _rate(width, speed, could if peer_lid else None)
+    return _Line(*near, *other, name.strip(), rate, f"{state}/{physical}")
+
+
+@lru_cache(maxsize=64)
+def _rate(width: str, speed: str, could: str | None) -> tuple[str, float, float]:
     mode, gbps = subnet.rate(width, _speed(speed))
-    best_gbps = _best(width, _speed(speed), could) if far and gbps else 0
-    return Row(near, far, mode, gbps, best_gbps, f"{state}/{physical}")
+    return mode, gbps, _best(width, _speed(speed), could) if gbps and could is not None else 0
 
 
 def _speed(text: str) -> str:
@@ -84,42 +104,38 @@ def _best(width: str, speed: str, could: str) -> float:
     return lanes * max(subnet.LANE_GBPS.get(name, 0) for name in speeds)
 
 
-def _allowing_two_lanes(row: Row) -> Row:
-    """An HDR100 or NDR200 card has four lanes only at a lower speed, yet 'could be 4X'."""
-    to_card = row.far and not (row.near.switch and row.far.switch)
-    doubtful = to_card and row.mode.startswith("2x") and row.best_gbps == 2 * row.gbps
-    return replace(row, best_gbps=0) if doubtful else row
-
-
-def _completed(rows: list[Row]) -> list[Row]:
-    """One form gives no far end's GUID, and the other does not say which nodes are switches."""
-    guids = {(row.near.lid, row.near.description): row.near.guid for row in rows}
-    # Before the subnet manager has set them up, many ports share LID 0.
-    guids_by_peer = {
-        (row.near.lid, row.near.description, row.far.lid, row.far.number): row.near.guid
-        for row in rows
-        if row.far
-    }
-
-    def far_guid(near: Side, far: Side) -> str:
-        key = (far.lid, far.description)
-        known = far.guid or guids_by_peer.get((*key, near.lid, near.number)) or guids.get(key)
-        return known or (f"lid-{far.lid}" if far.lid else f"{near.guid}-{near.number}")
-
-    far_guids = [far_guid(row.near, row.far) if row.far else "" for row in rows]
-    numbers = defaultdict(set)
-    for row, peer in zip(rows, far_guids, strict=True):
-        numbers[row.near.guid].add(row.near.number)
-        if row.far:
-            numbers[peer].add(row.far.number)
-    switches = {row.near.guid for row in rows if row.near.switch}
+def _completed(lines: list[_Line]) -> Iterator[Row]:
+    far_guids, numbers = _far_guids(lines), defaultdict(set)
+    for line, peer in zip(lines, far_guids, strict=True):
+        numbers[line.guid].add(line.number)
+        if peer:
+            numbers[peer].add(line.far_number)
+    # One form does not say which nodes are switches.
+    switches = {line.guid for line in lines if line.switch}
     switches |= {g for g, seen in numbers.items() if len(seen) > 1 or max(seen) > MOST_CARD_PORTS}
 
-    def known(side: Side, own: str) -> Side:
-        switch = own in switches or side.description.startswith("MF0;")
-        return Side(own, side.number, side.lid, side.description, switch)
+    def side(own: str, number: int, lid: int, name: str) -> Side:
+        return Side(own, number, lid, name, own in switches or name.startswith("MF0;"))
 
-    return [
-        replace(row, near=known(row.near, row.near.guid), far=row.far and known(row.far, peer))
-        for row, peer in zip(rows, far_guids, strict=True)
-    ]
+    for line, peer in zip(lines, far_guids, strict=True):
+        near, far, (mode, gbps, best_gbps) = side(*line[:4]), None, line.rate
+        if line.far_lid is not None:
+            far = side(peer, line.far_number, line.far_lid, line.far_description)
+            # An HDR100 or NDR200 card has four lanes only at a lower speed, yet 'could be 4X'.
+            if mode.startswith("2x") and best_gbps == 2 * gbps and not (near.switch and far.switch):
+                best_gbps = 0
+        yield Row(near, far, mode, gbps, best_gbps, line.state)
+
+
+def _far_guids(lines: list[_Line]) -> list[str]:
+    """The other form does not give them."""
+    guids = {(x.lid, x.description): x.guid for x in lines}
+    # Before the subnet manager has set them up, many ports share LID 0.
+    by_peer = {(x.lid, x.description, x.far_lid, x.far_number): x.guid for x in lines}
+
+    def far_guid(line: _Line, lid: int) -> str:
+        key = (lid, line.far_description)
+        known = line.far_guid or by_peer.get((*key, line.lid, line.number)) or guids.get(key)
+        return known or (f"lid-{lid}" if lid else f"{line.guid}-{line.number}")
+
+    return ["" if line.far_lid is None else far_guid(line, line.far_lid) for line in lines]

@@ -42,9 +42,10 @@ def _regular(piece: str, highest_lid: int) -> Routes | None:
     whole = body[end:] == f"{count} valid lids dumped \n"
     if not (lid and count and whole and rows.translate(TO_ZERO) == BLANK_ROW * count):
         return None
-    digits = np.frombuffer(rows.translate(TO_VALUE), np.uint8).reshape(count, -1)
-    lids, ports = digits[:, 2:6] @ (4096, 256, 16, 1), digits[:, 7:10] @ (100, 10, 1)
-    garbled = digits[:, 0].any() or digits[:, 7:10].max() > 9 or ports.max() > ibroute.NO_ROUTE
+    digits = np.frombuffer(rows.translate(TO_VALUE), np.uint8).reshape(count, -1).T
+    zero, _, a, b, c, d, _, x, y, z = digits[:10].astype(np.int32, order="C")
+    lids, ports = a << 12 | b << 8 | c << 4 | d, 100 * x + 10 * y + z
+    garbled = zero.any() or max(y.max(), z.max()) > 9 or ports.max() > ibroute.NO_ROUTE
     if garbled or (np.diff(lids) <= 0).any():
         return None
     table = np.full(max(highest_lid, lids[-1]) + 1, ibroute.NO_ROUTE, np.uint8)

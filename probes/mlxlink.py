@@ -158,9 +158,14 @@ def _gauge(text: str, divisor: int) -> Gauge | None:
     lanes = tuple([_number(lane, divisor) for lane in readings.split(",")])
     if lanes.count(None) == len(lanes):
         return None
-    if limits := LIMITS.match(rest):
-        return Gauge(lanes, _number(limits[1], divisor), None, None, _number(limits[2], divisor))
-    return Gauge(lanes)
+    low, high = _limits(rest, divisor)
+    return Gauge(lanes, low, None, None, high)
+
+
+@lru_cache(maxsize=256)  # like modules have the same
+def _limits(text: str, divisor: int) -> tuple[float | None, float | None]:
+    found = LIMITS.match(text)
+    return (_number(found[1], divisor), _number(found[2], divisor)) if found else (None, None)
 
 
 def _counts(errors: Section, histogram: Section) -> dict[str, int]:
@@ -177,13 +182,12 @@ def _counts(errors: Section, histogram: Section) -> dict[str, int]:
         if (count := errors.get(line, "")).isdecimal() and len(count) <= 20
     }
     # A bin may span several sizes, as in [2:3], and then counts as the least of them.
-    bins = {row[1]: int(row[2]) for row in map(BIN.match, histogram.values()) if row}
+    bins = {f"fec_bin_{row[1]}": int(row[2]) for row in map(BIN.match, histogram.values()) if row}
     if bins:
-        counts["fec_corrected"] = sum(bins.values()) - bins.get("0", 0)
-    return counts | {f"fec_bin_{size}": count for size, count in bins.items()}
+        counts["fec_corrected"] = sum(bins.values()) - bins.get("fec_bin_0", 0)
+    return counts | bins
 
 
-@lru_cache(maxsize=4096)  # most are limits, which every module repeats
 def _number(text: str, divisor: int = 1) -> float | None:
     return float(text) / divisor if NUMBER.fullmatch(text.strip()) else None
 

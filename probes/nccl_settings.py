@@ -35,7 +35,7 @@ class Variable(NamedTuple):
 
 def variables(text: str) -> dict[str, Variable]:
     """The first line that names a setting wins, as in NCCL."""
-    found = re.findall(r"^([^:\n]+):(NCCL_IB_\w+)=(.*)", text, re.MULTILINE)
+    found = re.findall(r"\n([^:\n]+):(NCCL_IB_\w+)=(.*)", f"\n{text}")
     return {
         name: Variable(value.removesuffix("\r"), source) for source, name, value in reversed(found)
     }

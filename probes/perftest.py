@@ -2,8 +2,9 @@
 
 import random
 import re
+import zlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from fabricprobe.model.steps import PORT
 from fabricprobe.model.traffic import Port
@@ -67,18 +68,18 @@ class Perftest:
 
 def command(tool: str, port: Port, ack_timeout: int, *options: str) -> tuple[str, ...]:
     """The server's command. The client's has the same options, then the server's address."""
-    job = {
-        "-x": port.gid_index,
-        "--tclass": port.traffic_class,
-        "-S": port.service_level,
-        "--pkey_index": port.pkey_index,
-    }
-    given = (
-        word for flag, value in job.items() if value is not None for word in (flag, str(value))
-    )
-    srd = efa.PERFTEST_OPTIONS if isinstance(port, efa.EfaPort) else ()
-    device = ("-d", port.device, "-i", str(port.number), *srd, *given)
+    job = port.gid_index, port.traffic_class, port.service_level, port.pkey_index
+    device = _device_options(port.device, port.number, isinstance(port, efa.EfaPort), job)
     return (*UNBUFFERED, tool, *device, "-p", PORT, "-F", "-u", str(ack_timeout), *options)
+
+
+@lru_cache(maxsize=256)  # like hosts have the same
+def _device_options(
+    device: str, number: int, on_efa: bool, job: tuple[int | None, ...]
+) -> tuple[str, ...]:
+    flags = zip(("-x", "--tclass", "-S", "--pkey_index"), job, strict=True)
+    given = (word for flag, value in flags if value is not None for word in (flag, str(value)))
+    return ("-d", device, "-i", str(number), *(efa.PERFTEST_OPTIONS if on_efa else ()), *given)
 
 
 def with_flow_labels(argv: tuple[str, ...], queue_pairs: int, seed: int) -> tuple[str, ...]:
@@ -90,9 +91,15 @@ def with_flow_labels(argv: tuple[str, ...], queue_pairs: int, seed: int) -> tupl
     return script("labelled", LABELLED, _labels(queue_pairs, seed), *argv[len(UNBUFFERED) :])
 
 
-@lru_cache(maxsize=1)  # a client's follow its server's
 def _labels(count: int, seed: int) -> str:
-    return ",".join(map(str, random.Random(seed).sample(range(1, UDP_SOURCE_PORTS), count)))
+    """A window of one shuffle, since a shuffle for each flow would cost more than its planning."""
+    start = zlib.crc32(str(seed).encode()) % (len(_shuffled()) - count)
+    return ",".join(_shuffled()[start : start + count])
+
+
+@cache
+def _shuffled() -> list[str]:
+    return list(map(str, random.Random(0).sample(range(1, UDP_SOURCE_PORTS), UDP_SOURCE_PORTS - 1)))
 
 
 def bandwidth_options(seconds: int, size: int, queue_pairs: int, depth: int) -> list[str]:
@@ -107,7 +114,7 @@ def parse(text: str) -> Perftest:
     columns: tuple[str, ...] = ()
     rows: list[Row] = []
     finished = False
-    for line in text.splitlines():
+    for line in text[text.rfind("\n", 0, text.find("#bytes")) + 1 :].splitlines():
         if "#bytes" in line and line.split()[0] == "#bytes":
             columns = _columns(line)
         elif columns and ROW.fullmatch(line):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 # The data rate of one lane. Up to FDR, the signalling rate is well above it.
 LANE_GBPS = {
@@ -70,10 +71,12 @@ class Scan:
     cut_short: str = ""
 
 
+@lru_cache(maxsize=1024)  # a switch's comes again on each of its ports
 def guid(text: str) -> str:
     return f"0x{int(text, 16):016x}"
 
 
+@lru_cache(maxsize=64)
 def rate(width: str, speed: str) -> tuple[str, float]:
     """The mode and its data rate, both empty for what a tool prints of a port it could not read."""
     if not width.isdecimal() or speed not in LANE_GBPS:

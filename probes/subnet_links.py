@@ -15,10 +15,9 @@ def with_states(scan: Scan, states: Scan) -> Scan:
     rows = []
     for row in scan.rows:
         other = more.pop((row.near.guid, row.near.number), None)
-        same = other and other.far and other.mode == row.mode
-        rows.append(
-            replace(row, state=other.state, best_gbps=other.best_gbps) if other and same else row
-        )
+        if other and other.far and other.mode == row.mode:
+            row = Row(row.near, row.far, row.mode, row.gbps, other.best_gbps, other.state)
+        rows.append(row)
     known = {node.guid for node in scan.nodes}
     rows += [row for row in more.values() if not row.far and row.near.guid in known]
     return replace(scan, rows=tuple(rows))

@@ -13,6 +13,7 @@ from fabricprobe.probes.text import Item, Listing, Unreadable
 
 PORTS = "{ports}"  # in a command line, stands for the ports that it is asked about
 READING = re.compile(r"-inf|-?\d{1,9}(?:\.\d*)?(?:e-\d\d)?")
+NUMBERS = (float, int)
 JSON_START = re.compile(r"^[ \t]*(?=\{)", re.MULTILINE)
 
 
@@ -100,7 +101,7 @@ def renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, in
     """Counts under the common names, added where several share one. N/A is left out."""
     counts: dict[str, int] = {}
     for name, common in names.items():
-        digits = str(values.get(name, "")).replace(",", "")
+        digits = str(values[name]).replace(",", "") if name in values else ""
         if digits.isdecimal() and len(digits) <= 20:
             counts[common] = counts.get(common, 0) + int(digits)
     return counts
@@ -125,7 +126,7 @@ def by_port(listing: Listing[Counters]) -> Listing[Counters]:
 
 def reading(value: object) -> float | None:
     """The number at the start of a gauge's text, or None."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9:
+    if isinstance(value, NUMBERS) and not isinstance(value, bool) and -1e9 < value < 1e9:
         return float(value)
     found = READING.match(str(value).lower())
     return None if not found else DARK_DBM if found[0] == "-inf" else float(found[0])

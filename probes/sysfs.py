@@ -30,6 +30,7 @@ done
 exit 0""",
 )
 PCI_ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+GID, PKEY = re.compile(r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}"), re.compile(r"0x[0-9a-f]{4}")
 NETDEV = re.compile(r"\w[\w.@-]*")
 
 
@@ -90,7 +91,7 @@ class HostFiles:
             netdev=netdev if NETDEV.fullmatch(netdev) else "",
             gid_index=gid_index,
             address=address,
-            subnet=next((str(ipaddress.ip_interface(text).network) for text in own), ""),
+            subnet=next((str(ipaddress.ip_network(text, strict=False)) for text in own), ""),
             gids=gids,
             pkeys=self.pkeys.get(port, {}),
         )
@@ -98,27 +99,29 @@ class HostFiles:
     def _gids(self, port: str) -> dict[int, Gid]:
         gids = {}
         for index, text in self.gids.get(port, {}).items():
-            gid = ipaddress.IPv6Address(text)
+            gid = ipaddress.IPv6Address(int(text.replace(":", ""), 16))
             version_1 = "v2" not in self.files.get(f"{port}/gid_attrs/types/{index}", "")
             link_local = text.startswith("fe80")
-            address = "" if link_local else str(gid.ipv4_mapped or gid)
-            gids[index] = Gid(version_1, link_local, gid.ipv4_mapped is None, address)
+            ipv4 = gid.ipv4_mapped
+            gids[index] = Gid(
+                version_1, link_local, not ipv4, "" if link_local else str(ipv4 or gid)
+            )
         return gids
 
 
 def parse(text: str) -> HostFiles:
-    files = dict(re.findall(r"^([^\s:]+):(.*)", text, re.MULTILINE))
+    files = dict(re.findall(r"\n([^\s:]+):(.*)", f"\n{text}"))
     gids: dict[str, dict[int, str]] = defaultdict(dict)
-    gid_line = r"^(\S+)/gids/(\d{1,5}):((?:[0-9a-f]{4}:){7}[0-9a-f]{4})$"
-    for port, index, gid in re.findall(gid_line, text, re.MULTILINE):
-        gids[port][int(index)] = gid
     pkeys: dict[str, dict[int, int]] = defaultdict(dict)
-    for port, index, key in re.findall(
-        r"^(\S+)/pkeys/(\d{1,5}):0x([0-9a-f]{4})$", text, re.MULTILINE
-    ):
-        pkeys[port][int(index)] = int(key, 16)
+    for path, value in files.items():
+        table, _, index = path.rpartition("/")
+        if index.isdecimal() and len(index) <= 5:
+            if table.endswith("/gids") and GID.fullmatch(value):
+                gids[table.removesuffix("/gids")][int(index)] = value
+            elif table.endswith("/pkeys") and PKEY.fullmatch(value):
+                pkeys[table.removesuffix("/pkeys")][int(index)] = int(value, 16)
     interfaces: dict[str, list[str]] = defaultdict(list)
-    for name, address in re.findall(r"^\d+: (\S+) +inet6? ([0-9a-f.:]+/\d+)", text, re.MULTILINE):
+    for name, address in re.findall(r"\n\d+: (\S+) +inet6? ([0-9a-f.:]+/\d+)", f"\n{text}"):
         interfaces[name].append(address)
     # The name given to ssh may be an alias that other nodes cannot resolve; this address is real.
     login = re.fullmatch(r"\S+ \d+ ((?!127\.)[\d.]+) \d+", files.get("ssh", ""))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from fabricprobe.inventory.hosts import expand, fold
 from fabricprobe.model import InputError
@@ -23,13 +24,15 @@ class _Places:
         self.hosts = expand(result.run["hosts"])
         self._tested = set(self.hosts)
         self._behind: dict[tuple[str | None, str | None], set[str]] = defaultdict(set)
-        self._far: dict[tuple[str | None, str | None], str] = {}
+        self._ends = result.ends
         for row in result.ends:
-            if row.peer:
-                self._far[row.end] = row.peer.node
             if row.peer and row.node in self._tested:
                 self._behind[row.peer].add(row.node)
                 self._behind[row.peer.node, None].add(row.node)
+
+    @cached_property
+    def _far(self) -> dict[tuple[str | None, str | None], str]:
+        return {row.end: row.peer.node for row in self._ends if row.peer}
 
     def at(self, node: str | None, port: str | None) -> set[str]:
         """The hosts of that name or range, or at the other end of that switch's port."""

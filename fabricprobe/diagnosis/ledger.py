@@ -47,7 +47,8 @@ class Ledger:
         elif not reading.error:
             self.bad.append(reading)
         for port, direction in flow.ends:
-            self.retests[port] += reading.retest
+            if reading.retest:
+                self.retests[port] += 1
             if reading.error:
                 self.errors[port].append(reading)
                 continue
@@ -68,7 +69,8 @@ class Ledger:
         return not self.uncleared(flow)
 
     def unproven(self, port: Port, tools: Iterable[str]) -> list[Direction]:
-        return [way for way in DIRECTIONS if not any((port, way, t) in self.proven for t in tools)]
+        proven = [way for way in DIRECTIONS for tool in tools if (port, way, tool) in self.proven]
+        return [way for way in DIRECTIONS if way not in proven]
 
     def confirmed(self, readings: list[Reading], besides: int = 0) -> bool:
         """Three bad readings, of which two were free of contention and one of those a retest.

@@ -16,7 +16,7 @@ PLACEHOLDER = re.compile(
 
 def serial_of(module: Module | None) -> str:
     serial = module.serial.strip() if module else ""
-    return "" if PLACEHOLDER.fullmatch(serial) else serial
+    return "" if not serial or PLACEHOLDER.fullmatch(serial) else serial
 
 
 def same_cable(near: End, far: End, modules: Mapping[End, Module]) -> bool:

@@ -1,6 +1,7 @@
 """One row for each end of each link, for history and the reports."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from fabricprobe.diagnosis.serials import serial_of
 from fabricprobe.engine.wiring import Wiring
@@ -17,6 +18,7 @@ WORST_LANE: tuple[tuple[Metric, Quantity, Callable[[list[float]], float]], ...] 
     ("tx_dbm", "tx_dbm", min),
     ("module_c", "temperature_c", max),
 )
+TOTALS: tuple[tuple[Metric, set[str]], ...] = (("errors", {*ERRORS}), ("link_downs", {*FLAPS}))
 
 
 def end_rows(
@@ -31,10 +33,11 @@ def end_rows(
     loaded |= {end for end, row in measured.items() if row.send_gbps and row.receive_gbps}
     rows = []
     for end in [*wiring.seats, *sorted(wiring.judged - wiring.seats.keys())]:
-        module, peer, seat = wiring.modules.get(end), topology.peer(end), wiring.seats.get(end)
-        values = _of_module(module) | _of_counters(totals.get(end))
+        module, seat = wiring.modules.get(end), wiring.seats.get(end)
         link = topology.link_at.get(end)
-        hardware, guid, card = f"switch port at {link.gbps if link else 0:g} Gb/s", None, None
+        peer = link.other(end) if link else None
+        values = _of_module(module) | _of_counters(totals.get(end))
+        hardware, guid, card = _switch_port(link.gbps if link else 0), None, None
         if seat and seat.nic:
             values |= _of_flows(measured[end])
             state, path = seat.nic.state, seat.nic.placement.pci_path
@@ -44,6 +47,11 @@ def end_rows(
         was_loaded, serial = end in loaded or peer in loaded, serial_of(module) or None
         rows.append(EndRow(*end, not seat, peer, hardware, guid, card, serial, was_loaded, values))
     return tuple(rows)
+
+
+@cache
+def _switch_port(gbps: float) -> str:
+    return f"switch port at {gbps:g} Gb/s"
 
 
 def _of_flows(row: PortRow) -> dict[Metric, float]:
@@ -75,8 +83,7 @@ def _of_counters(counters: Counters | None) -> dict[Metric, float]:
     """Several counters see the same event, so the highest stands for them all."""
     values: dict[Metric, float] = {}
     if counters:
-        if errors := [count for name in ERRORS if (count := counters.values.get(name)) is not None]:
-            values["errors"] = max(errors)
-        if flaps := [count for name in FLAPS if (count := counters.values.get(name)) is not None]:
-            values["link_downs"] = max(flaps)
+        for metric, names in TOTALS:
+            if shown := names.intersection(counters.values):
+                values[metric] = max(map(counters.values.__getitem__, shown))
     return values

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from pathlib import Path
 
 from fabricprobe.engine import subnet_files
@@ -101,19 +101,20 @@ class InfiniBand:
         names: dict[Subnet, dict[int, str]] = defaultdict(dict)
         for name in sorted(self._switches.keys() & set(switches)):
             subnet, node = self._switches[name]
-            if node.lid and self._linked(name):
+            if node.lid and self._linked[name]:
                 names[subnet][node.lid] = name
         queries = []
         for subnet, by_lid in names.items():
-            ports = {lid: self._linked(name) for lid, name in by_lid.items()}
+            ports = {lid: self._linked[name] for lid, name in by_lid.items()}
             for lids in shares(list(ports), port_bytes.PORT_BYTES * max(map(len, ports.values()))):
                 command = partial(port_bytes.command, ports={lid: ports[lid] for lid in lids})
                 queries.append(Query(subnet, "perfquery", command))
         return {
-            End(switch, str(number)): Carried(*moved, output.clock_s)
+            end: Carried(*moved, output.clock_s)
             for query, _, output in self._asker.ask("Reading the switches' traffic", queries)
             for (lid, number), moved in port_bytes.parse(output.stdout).items()
             if (switch := names[query.subnet].get(lid))
+            and (end := self._linked[switch].get(number))
         }
 
     def modules(self, suspects: Collection[End], check: Check) -> dict[End, Module]:
@@ -135,8 +136,14 @@ class InfiniBand:
                 if end := self._names.end(port.side.guid, port.side.number):
                     yield end, port
 
-    def _linked(self, switch: str) -> list[int]:
-        return sorted(int(hop.sender.port) for hop in self._topology.hops_from.get(switch, ()))
+    @cached_property
+    def _linked(self) -> dict[str, dict[int, End]]:
+        """The ports of each switch that have a link, in order."""
+        hops = self._topology.hops_from
+        return {
+            switch: dict(sorted((int(end.port), end) for end, _ in hops.get(switch, ())))
+            for switch in self._switches
+        }
 
     def _skip_unplaced(self, ends: Sequence[End], check: Check) -> None:
         hosts = defaultdict(list)

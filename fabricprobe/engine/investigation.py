@@ -23,7 +23,6 @@ from fabricprobe.planning.rounds import (
     one_way,
     pack,
 )
-from fabricprobe.planning.uplinks import TOOL as UPLINK_TOOL
 from fabricprobe.rules.traffic import Bar
 
 MANY_FLOWS = 16  # fewer are settled as quickly by retests
@@ -134,7 +133,7 @@ class Investigation:
         return {
             port
             for case in self.cases
-            for port in case.sound([UPLINK_TOOL])
+            for port in case.sound(self.tools)
             if port.node not in self.visits.lost
         }
 

@@ -29,6 +29,7 @@ class Visits:
             self._journal = Journal(self._folder / JOURNAL)
         number = self._count = self._count + 1
         self._progress(title, 0, len(steps))
+        stride = len(steps) // 100 + 1
         for done, output in enumerate(self.cluster.run(steps), 1):
             if output.ending == "lost":
                 self.lost.setdefault(output.step.host, output.stderr)
@@ -37,7 +38,8 @@ class Visits:
                 self.clock_s = max(self.clock_s, output.clock_s - first)
             if self._journal:
                 self._journal.add(title, number, output)
-            self._progress(title, done, len(steps))
+            if done % stride == 0 or done == len(steps):
+                self._progress(title, done, len(steps))
             yield output
 
     def access(self) -> Check:

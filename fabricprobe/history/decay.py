@@ -107,8 +107,10 @@ def _noise(scores: Floats) -> Floats:
 
 
 def _spread(rows: Floats) -> Floats:
-    enough = (~np.isnan(rows)).sum(axis=1) >= FEWEST_STEPS
-    return np.where(enough, _median(np.abs(rows - _median(rows)[:, None])), np.nan)
+    enough, spread = (~np.isnan(rows)).sum(axis=1) >= FEWEST_STEPS, np.full(len(rows), np.nan)
+    rows = rows[enough]
+    spread[enough] = _median(np.abs(rows - _median(rows)[:, None]))
+    return spread
 
 
 def _median(rows: Floats) -> Floats:

@@ -69,8 +69,9 @@ class Tracks:
         self.rows = list(seen.rows.values())
         self.line = {end: index for index, end in enumerate(seen.rows)}
         self.at = min(max(1, int(seen.at)), 2**32 - 1)
-        read = [[row.values.get(metric, np.nan) for metric in METRICS] for row in self.rows]
-        values = np.array(read, "f4").reshape(-1, len(METRICS)).astype(float)
+        each = [row.values for row in self.rows]
+        read = [[values.get(metric, np.nan) for values in each] for metric in METRICS]
+        values = np.array(read, "f4").T.astype(float, order="C")
         self.now: Floats = np.where((values > NOTHING) & np.isfinite(values), values, np.nan)
         query = "SELECT * FROM parts WHERE node IN (SELECT value FROM json_each(?))"
         self._held = present(db.execute(query, (json.dumps(sorted(seen.nodes)),)))

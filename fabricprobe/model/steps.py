@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 PORT = "{port}"  # in a server's argv and its client's, stands for the port that the server got
 
 
-@dataclass(frozen=True, slots=True)
-class Listen:
+class Listen(NamedTuple):
     first_port: int
     ready_text: str = ""  # if empty, the server is ready when its TCP port listens
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# This and Output are never changed. Freezing them would treble the cost of making one.
+@dataclass(slots=True, eq=False)
 class Step:
     host: str
     tool: str  # decides the inventory's prefix, and names the step in messages
@@ -30,7 +30,7 @@ class Step:
 Ending = Literal["exited", "timeout", "overflow", "stopped", "unstarted", "lost"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Output:
     step: Step
     ending: Ending

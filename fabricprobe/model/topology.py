@@ -1,7 +1,7 @@
 """What is cabled to what, and which way traffic goes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -71,11 +71,16 @@ class Topology:
         link = self.link_at.get(end)
         return link.other(end) if link else None
 
-    def trunks(self, switch: str) -> Iterator[Hop]:
+    def trunks(self, switch: str) -> Sequence[Hop]:
         """The hops from a switch to other switches."""
-        for hop in self.hops_from.get(switch, ()):
-            if hop.receiver.node in self.switches and hop.receiver.node != switch:
-                yield hop
+        return self._trunks.get(switch, ())
+
+    @cached_property
+    def _trunks(self) -> dict[str, list[Hop]]:
+        return {
+            node: [hop for hop in hops if node != hop.receiver.node in self.switches]
+            for node, hops in self.hops_from.items()
+        }
 
     def tiers(self, leaves: Iterable[str]) -> dict[str, int]:
         """Each switch's distance from the nearest of these, counted from 1."""

@@ -81,8 +81,7 @@ class Flow(NamedTuple):
         return f"{self.tool} {route}"
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """One flow's outcome: a value, a failure in the fabric, or an error in setting it up."""
 
     flow: Flow

@@ -37,7 +37,7 @@ class Session:
         start: Start = Acceptance,
     ) -> None:
         # A run keeps millions of objects, which the default would walk again and again.
-        gc.set_threshold(1_000_000)
+        gc.set_threshold(1_000_000, 1000)
         remove_host_lists(options.out)
         self._options, target = options, open_target(options)
         self.folder = output_folder(options)

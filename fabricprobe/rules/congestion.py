@@ -1,7 +1,6 @@
 """What the many names of congestion counters come to, on a card or a switch."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -48,11 +47,11 @@ class Signs(NamedTuple):
 
 
 def signs(growth: Mapping[str, int]) -> Signs:
-    found: Counter[str] = Counter()
+    found: dict[str, int] = {}
     for name, count in growth.items():
         if count > 0 and (kind := _kind(name)):
-            found[kind] = max(found[kind], count)
-    counts_loss = any(name in growth for name in NAMES["resent"].split("|"))
+            found[kind] = max(found.get(kind, 0), count)
+    counts_loss = not growth.keys().isdisjoint(NAMES["resent"].split("|"))
     return Signs(**found, counts_loss=counts_loss)
 
 

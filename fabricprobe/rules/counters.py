@@ -65,8 +65,8 @@ def judge_growth(
     passed_on: int | None = None,
 ) -> None:
     """`passed_on` counts the frames that the far switch knew were bad as it sent them."""
-    every = growth(before, after)
-    physical = {name: count for name, count in every.items() if name in PHYSICAL}
+    old, new = before.values, after.values
+    physical = {name: new[name] - old[name] for name in new if name in PHYSICAL and name in old}
     if any(count < 0 for count in physical.values()):
         check.skip(node, port, "its counters were reset during the run")
     else:
@@ -84,7 +84,7 @@ def judge_growth(
     elif grown.keys() <= BAD_FRAMES:  # a cut-through switch forwards a frame before it can check it
         if passed_on is not None and 2 * passed_on >= max(grown.values()):
             return
-        if passed_on is None and any(every.get(name) for name in CORRECTED):
+        if passed_on is None and any(map(growth(before, after).get, CORRECTED)):
             symptom, parts = "damaged", ("switch",)
             says = f"got {max(grown.values()):,} frames that were damaged before its own link"
             action = "Look for receive errors on the switches: list them in the inventory."

@@ -1,6 +1,7 @@
 """Every lane against its module's own limits, and the margin that error correction has left."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from fabricprobe.inventory.profile import Limits
@@ -51,11 +52,12 @@ def dark(dbm: float | None) -> bool:
 
 def has_limits(gauge: Gauge) -> bool:
     """Whether it has limits, and they stand in a possible order."""
-    known = [
-        limit
-        for limit in (gauge.low_alarm, gauge.low_warning, gauge.high_warning, gauge.high_alarm)
-        if limit is not None
-    ]
+    return _in_order(gauge.low_alarm, gauge.low_warning, gauge.high_warning, gauge.high_alarm)
+
+
+@lru_cache(maxsize=256)  # like modules have the same
+def _in_order(*limits: float | None) -> bool:
+    known = [limit for limit in limits if limit is not None]
     return len(known) == 1 or (bool(known) and known == sorted(known) and known[0] < known[-1])
 
 
@@ -77,6 +79,8 @@ def believed(module: Module) -> dict[Quantity, Gauge]:
     if laser_off(module):
         return {name: gauges[name] for name in gauges if name not in ("tx_dbm", "bias_ma")}
     received, sent, bias = (gauges[name].lanes if name in gauges else () for name in PER_LANE)
+    if any(bias) and received and sent and not any(map(dark, received + sent)):
+        return gauges
     unused = {
         lane
         for lane, (rx, tx) in enumerate(zip(received, sent, strict=False))
@@ -92,18 +96,19 @@ def believed(module: Module) -> dict[Quantity, Gauge]:
 
 
 def breaches(gauges: dict[Quantity, Gauge]) -> list[Breach]:
-    """Alarms first, then causes before effects, then the lane that is furthest out."""
     found = []
     for quantity in WORDS:
         if (gauge := gauges.get(quantity)) and has_limits(gauge):
-            lanes = enumerate(gauge.lanes, 1 if len(gauge.lanes) > 1 else 0)
-            outside = [
-                Breach(quantity, lane, value, *passed)
-                for lane, value in lanes
-                if value is not None and (passed := _passed(gauge, value))
-            ]
-            found += sorted(outside, key=lambda breach: -abs(breach.measured - breach.limit))
-    return sorted(found, key=lambda breach: breach.severity != "fault")
+            for lane, value in enumerate(gauge.lanes, 1 if len(gauge.lanes) > 1 else 0):
+                if value is not None and (passed := _passed(gauge, value)):
+                    found.append(Breach(quantity, lane, value, *passed))
+    return sorted(found, key=_urgency)
+
+
+def _urgency(breach: Breach) -> tuple[bool, int, float]:
+    """Alarms first, then causes before effects, then the lane that is furthest out."""
+    beyond = abs(breach.measured - breach.limit)
+    return breach.severity != "fault", list(WORDS).index(breach.quantity), -beyond
 
 
 def _passed(gauge: Gauge, value: float) -> tuple[float, Severity] | None:

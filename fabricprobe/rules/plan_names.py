@@ -55,6 +55,8 @@ def _match(
 
 def align(plan: Topology, seen: Topology, hosts: Mapping[End, Collection[str]]) -> Topology:
     """The plan in the live names. `hosts` gives each tested port's other names, such as ib0."""
+    if not plan.links:
+        return plan
     ports: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for end in (*seen.link_at, *seen.down, *hosts):
         ports[end.node] += [(name, end.port) for name in (end.port, *hosts.get(end, ()))]

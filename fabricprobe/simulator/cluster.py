@@ -194,13 +194,18 @@ class SimulatedCluster:
             return self._exit(step, 0, banner + table)
         near_memory = (step.cpus, server.cpus) == (here.cpus, there.cpus)
         ends = (there, here, "read") if tool == "ib_read_bw" else (here, there, "write")
-        wrapped = step.argv[3:4] == ("labelled",)  # a script passes its first argument on
-        labels = step.argv[4] if wrapped else option(step, "--flow_label")
         return Transfer(
             *ends,
             int(option(step, "-q") or 1),
             near_memory,
             int(option(step, "-s") or 65536),
-            tuple(int(label, 0) for label in labels.split(",") if label and here.ethernet),
+            _flow_labels(step) if here.ethernet else (),
             int(option(step, "--tclass") or "0", 0),
         )
+
+
+def _flow_labels(step: Step) -> tuple[int, ...]:
+    wrapped = step.argv[3:4] == ("labelled",)  # a script passes its first argument on
+    given = " ".join(step.argv).partition(" --flow_label=")[2].partition(" ")[0]
+    labels = step.argv[4] if wrapped else given
+    return tuple(map(int, labels.split(","))) if labels else ()

@@ -73,9 +73,7 @@ def waited_s(failed: Output) -> float:
 
 
 def option(step: Step, flag: str) -> str:
-    if flag in step.argv:
-        return step.argv[step.argv.index(flag) + 1]
-    return "\0".join(step.argv).partition(f"\0{flag}=")[2].partition("\0")[0]
+    return step.argv[step.argv.index(flag) + 1] if flag in step.argv else ""
 
 
 def _step_s(world: World, step: Step) -> float:

@@ -1,10 +1,10 @@
 """What Arista EOS would print as JSON."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from fabricprobe.simulator.fabric import World
+from fabricprobe.simulator.json_text import dumps
 from fabricprobe.simulator.lldp_text import heard
 from fabricprobe.simulator.sockets import Socket
 
@@ -27,7 +27,7 @@ def neighbours(world: World, sockets: list[Socket]) -> str:
                 },
             }
         )
-    return json.dumps({"lldpNeighbors": ports})
+    return dumps({"lldpNeighbors": ports})
 
 
 def _dotted(mac: str) -> str:
@@ -77,7 +77,7 @@ def _queues(_: World, sockets: list[Socket]) -> str:
         }
         for s in sockets
     }
-    return json.dumps({"egressQueueCounters": {"interfaces": ports}})
+    return dumps({"egressQueueCounters": {"interfaces": ports}})
 
 
 def _module(socket: Socket) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def _module(socket: Socket) -> dict[str, Any]:
 
 
 def _each(key: str, entry: Callable[[Socket], object]) -> Text:
-    return lambda _, sockets: json.dumps({key: {socket.name: entry(socket) for socket in sockets}})
+    return lambda _, sockets: dumps({key: {socket.name: entry(socket) for socket in sockets}})
 
 
 TEXTS: dict[str, Text] = {

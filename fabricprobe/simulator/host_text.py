@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 
-from fabricprobe.simulator.hardware import Card, Node
+from fabricprobe.simulator.hardware import Card, Node, RoceCounters
 from fabricprobe.simulator.scenario import Scenario
 from fabricprobe.simulator.sockets import Counters, Socket
 
 Answer = Callable[[Node, Sequence[str], Scenario], str]
+ROCE_FILES = {one.name: f"hw_counters/{one.name}" for one in fields(RoceCounters)}
 
 
 def _layer(card: Card) -> str:
@@ -93,7 +94,7 @@ def _counter_files(card: Card) -> dict[str, int]:
         "counters/symbol_error": min(basic.symbol_errors, 65535),
     }
     if card.ethernet:
-        files |= {f"hw_counters/{f.name}": getattr(card.roce, f.name) for f in fields(card.roce)}
+        files |= {path: getattr(card.roce, name) for name, path in ROCE_FILES.items()}
     return files
 
 

@@ -1,9 +1,11 @@
 """What InfiniBand's management tools would print."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fabricprobe.model.steps import Step
 from fabricprobe.simulator.fabric import Answer, Plane, Reply, Switch, World
@@ -210,10 +212,14 @@ def _each_switch(asked: Asked, failure: str, write: Callable[[Switch, str], str]
     return Reply(status, "".join(texts), errors)
 
 
+@lru_cache(maxsize=4)
+def _numerals(form: str, count: int) -> NDArray[np.bytes_]:
+    return np.array(list(map(form.format, range(count))), "S6")
+
+
 def ibroute(asked: Asked) -> Reply:
     top = max(asked.plane.by_lid)
-    lid_text = np.array([f"0x{lid:04x}" for lid in range(top + 1)], "S6")
-    port_text = np.array([f" {port:03} \n" for port in range(256)], "S6")
+    lid_text, port_text = _numerals("0x{:04x}", top + 1), _numerals(" {:03} \n", 256)
 
     def table(switch: Switch, _: str) -> str:
         lids, ports = asked.world.network.routes.table(switch)

@@ -1,10 +1,10 @@
 """What each end of an Ethernet link announces, and how lldpctl prints it."""
 
-import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fabricprobe.simulator.fabric import Switch, World
+from fabricprobe.simulator.json_text import dumps
 from fabricprobe.simulator.sockets import Socket
 
 RULE = "-" * 79
@@ -62,9 +62,7 @@ def as_json(entries: list[Entry]) -> str:
         }
         for entry in entries
     ]
-    return json.dumps(
-        {"lldp": {"interface": found if len(found) > 1 else found[0]} if found else {}}
-    )
+    return dumps({"lldp": {"interface": found if len(found) > 1 else found[0]} if found else {}})
 
 
 def as_plain(entries: list[Entry]) -> str:

@@ -1,9 +1,8 @@
 """What mlxlink and ethtool -m would print."""
 
-import json
-
 from fabricprobe.model.steps import Step
 from fabricprobe.simulator.fabric import Answer, Reply, Switch, World
+from fabricprobe.simulator.json_text import dumps
 from fabricprobe.simulator.sockets import Module, Socket
 
 NO_HISTOGRAM = (
@@ -72,7 +71,7 @@ def _report(socket: Socket, ethernet: bool) -> Reply:
             for size, count in enumerate(socket.fec_histogram)
         }
     status = {"code": int(not socket.up), "message": "success" if socket.up else NO_HISTOGRAM}
-    return Reply(int(not socket.up), json.dumps({"result": {"output": sections}, "status": status}))
+    return Reply(int(not socket.up), dumps({"result": {"output": sections}, "status": status}))
 
 
 def _module_info(socket: Socket) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from fabricprobe.simulator.routes import NONE, Ints, Routes, mixed
 from fabricprobe.simulator.sockets import Socket
 
 
-@dataclass(frozen=True, slots=True)
-class Transfer:
+class Transfer(NamedTuple):
     source: Card
     target: Card
     operation: str = "write"

@@ -87,17 +87,22 @@ class Routes:
     def table(self, switch: Switch) -> tuple[Ints, Ints]:
         """The LIDs that have a route, and the output port for each."""
         here = self.number[switch]
-        rows = self._addresses[switch.plane]
-        lids, goals, ports = rows[self._distance[here, rows[:, 1] - self._first[here]] < FAR].T
-        beyond = np.flatnonzero(goals != here)
-        at = np.full(len(beyond), here)
-        slots = self._step(at, goals[beyond], self.by_table(goals, ports)(beyond, at))
-        ports[beyond] = self._out[here, slots] - switch.sockets[1].index + 1
-        return lids, ports
+        first, (lids, goals, ports) = self._first[here], self._addresses[switch.plane]
+        distance = self._distance[here]
+        # For each switch of the plane, this one's ports that lead closer to it.
+        closer = (self._distance[self._next[here]] < distance).T
+        counts, exits = closer.sum(axis=1), self._out[here, np.nonzero(closer)[1]]
+        beyond = np.flatnonzero(counts[goals - first])
+        goal, chosen = goals[beyond] - first, ports.copy()
+        choice = self.by_table(goals, ports)(beyond, np.array([here]))
+        turn = (np.cumsum(counts) - counts)[goal] + choice % counts[goal]
+        chosen[beyond] = exits[turn] - switch.sockets[1].index + 1
+        reached = distance[goals - first] < FAR
+        return lids[reached], chosen[reached]
 
     @cached_property
     def _addresses(self) -> list[Ints]:
-        """For each plane, a row for each LID: itself, its switch and its port there."""
+        """For each plane, three rows: the LIDs, their switches and their ports there."""
         return [
             np.array(
                 [
@@ -107,7 +112,9 @@ class Routes:
                     for lid, member in plane.by_lid.items()
                 ],
                 np.int64,
-            ).reshape(-1, 3)
+            )
+            .reshape(-1, 3)
+            .T.copy()
             for plane in self.world.planes
         ]
 

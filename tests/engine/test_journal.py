@@ -4,8 +4,11 @@ import gzip
 import json
 import zlib
 
+import pytest
+
 from fabricprobe.engine.journal import MOST_WAITING, Journal
-from fabricprobe.model.steps import Output, Step
+from fabricprobe.model.steps import PORT, Output, Step
+from fabricprobe.reports.raw.journal import entries
 from tests.support import wait_until
 
 STEP = Step("gpu1", "echo", ("echo",), 1)
@@ -19,14 +22,18 @@ def test_a_line_can_be_read_while_the_run_waits_for_the_next(tmp_path):
     journal.close()
 
 
-def test_a_line_is_spaced_as_the_report_expects(tmp_path):
-    journal = Journal(tmp_path / "raw.jsonl.gz")
-    client = Step("gpu2", "echo", ("echo", "a,\nb"), 1, server=STEP)
-    journal.add("Looking", 1, Output(client, "exited", 0, 'one,\n"two"\n'))
+@pytest.mark.parametrize("spaced", [False, True], ids=["as written", "as 0.2 stored it"])
+def test_the_report_reads_a_line_back(tmp_path, spaced):
+    journal = Journal(path := tmp_path / "raw.jsonl.gz")
+    client = Step("gpu2", "echo", ("echo", "a,\nb", PORT), 1, server=STEP)
+    journal.add("Looking", 1, Output(client, "exited", 0, 'one,\n"two"\n', port=7))
     journal.close()
-    line = gzip.decompress((tmp_path / "raw.jsonl.gz").read_bytes()).decode()
-    assert line == json.dumps(json.loads(line)) + "\n"
-    assert json.loads(line)["stdout"] == 'one,\n"two"\n'
+    if spaced:
+        line = json.dumps(json.loads(gzip.decompress(path.read_bytes())))
+        path.write_bytes(gzip.compress(line.encode()))
+    ((entry, heads),) = entries(path, lambda host, tool, _: [host, tool])
+    assert heads == ["gpu2", "echo"] and entry.server["host"] == "gpu1"
+    assert (entry.argv, entry.stdout) == (["echo", "a,\nb", "7"], 'one,\n"two"\n')
 
 
 def test_a_burst_is_kept_whole_and_in_order(tmp_path):

@@ -1,11 +1,11 @@
 """What the test of arithmetic and memory would print."""
 
-import json
 import math
 import random
 
 from fabricprobe.model.steps import Step
 from fabricprobe.simulator.fabric import Answer, Reply, World
+from fabricprobe.simulator.json_text import dumps
 from fabricprobe.simulator.node.compute_faults import ComputeFault
 from fabricprobe.simulator.node.devices import Device, hung, working
 
@@ -32,7 +32,7 @@ def pytorch(world: World, step: Step) -> Reply:
         return Reply(1, stderr=f"PyTorch sees {len(found)} of the host's {count} devices\n")
     run: dict[str, object] = {"pytorch": "2.8.0", "position": int(position), "address": address}
     run |= {"model": device.model.name, "matched": device.model.maker != "ascend"}
-    started = json.dumps(run) + "\n"
+    started = dumps(run) + "\n"
     planted = [fault.compute for fault in world.faults_on(step.host) if fault.compute]
     own = [fault for fault in planted if fault.index in (device.index, "all")]
     own = [fault for fault in own if not (fault.once and device.loaded_s)]
@@ -45,7 +45,7 @@ def pytorch(world: World, step: Step) -> Reply:
     run |= {"error": CRASH} if crashed else _figures(world, device, cold, hot)
     if device.model.maker == "nvidia" and not crashed:
         run["sample"] = _sample(device)
-    return Reply(stdout=f"{started}{json.dumps(run)}\n")
+    return Reply(stdout=f"{started}{dumps(run)}\n")
 
 
 def _sample(device: Device) -> str:
