@@ -101,9 +101,11 @@ def renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, in
     """Counts under the common names, added where several share one. N/A is left out."""
     counts: dict[str, int] = {}
     for name, common in names.items():
-        digits = str(values[name]).replace(",", "") if name in values else ""
-        if digits.isdecimal() and len(digits) <= 20:
-            counts[common] = counts.get(common, 0) + int(digits)
+        count = values.get(name)
+        if isinstance(count, str) and len(digits := count.replace(",", "")) <= 20:
+            count = int(digits) if digits.isdecimal() else None
+        if type(count) is int and 0 <= count < 10**20:
+            counts[common] = counts.get(common, 0) + count
     return counts
 
 

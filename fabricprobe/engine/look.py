@@ -159,7 +159,7 @@ def _read_counters(host: Host, outputs: Outputs) -> None:
             if (driver := outputs.get(("ethtool", f"-S {netdev}"))) and not driver.problem:
                 extra += _listed(host, driver, counters.parse_ethtool)
             for more in extra:
-                port = replace(port, values=more.values | port.values)
+                port = counters.Counters(name, more.values | port.values, port.saturated)
         ports[name] = port
     host.snapshots.append(Snapshot(output.clock_s, ports))
 

@@ -62,17 +62,22 @@ class Filler:
     def silence(self, leaf: str) -> None:
         self._free["send"][leaf].clear()
 
-    def rings(self, plane: Group, turn: int, barred: Collection[Group]) -> None:
+    def rings(
+        self, plane: Group, turn: int, barred: Collection[Group], proven: Collection[Group] = ()
+    ) -> None:
         """For routes that the switches choose: a ring across each tier, the highest first.
 
         Each `turn` gives a group another partner, so a slow link stands out from its partner's.
+        Two groups that are both `proven` send each other nothing.
         """
         for parent in plane.walk():
             for groups in self._circles([g for g in parent.children if g.up and g not in barred]):
                 for extra in range(min(len(groups) - 1, 3)):  # for what unequal groups leave over
                     shift = 1 + (turn + extra) % (len(groups) - 1)
                     for index, group in enumerate(groups):
-                        self._between(group, groups[(index + shift) % len(groups)], turn, barred)
+                        partner = groups[(index + shift) % len(groups)]
+                        if group not in proven or partner not in proven:
+                            self._between(group, partner, turn, barred)
 
     def _circles(self, groups: list[Group]) -> list[list[Group]]:
         """Ethernet rails may not be routed to each other, so they meet only where they must."""

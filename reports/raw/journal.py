@@ -1,5 +1,6 @@
 """Streams raw.jsonl.gz, and parses only the lines that a finding may need."""
 
+import gzip
 import json
 import re
 import zlib
@@ -11,7 +12,6 @@ from typing import Any, TypeVar
 
 NAME = "raw.jsonl.gz"
 HEAD = re.compile(rb'"host": ?"([^"]*)", ?"tool": ?"([^"]*)"')
-GZIP = 16 + zlib.MAX_WBITS
 Reader = TypeVar("Reader")
 
 
@@ -33,21 +33,14 @@ def entries(
     path: Path, readers_of: Callable[[str, str, bytes], list[Reader]]
 ) -> Iterator[tuple[Entry, list[Reader]]]:
     """Those that have readers, by their host, tool and bytes. A cut journal gives what it has."""
-    for line in _lines(path):
-        head = HEAD.search(line)
-        readers = head and readers_of(head[1].decode("latin-1"), head[2].decode("latin-1"), line)
-        if readers and (entry := _parsed(line)):
-            yield entry, readers
-
-
-def _lines(path: Path) -> Iterator[bytes]:
-    """In half the time of gzip's own small reads."""
-    inflater, rest = zlib.decompressobj(GZIP), b""
-    with suppress(OSError, zlib.error), path.open("rb") as file:
-        while chunk := file.read(1 << 14):
-            *lines, rest = (rest + inflater.decompress(chunk)).split(b"\n")
-            yield from lines
-    yield rest
+    with suppress(OSError, EOFError, zlib.error), gzip.open(path) as journal:
+        for line in journal:
+            head = HEAD.search(line)
+            readers = head and readers_of(
+                head[1].decode("latin-1"), head[2].decode("latin-1"), line
+            )
+            if readers and (entry := _parsed(line)):
+                yield entry, readers
 
 
 def _parsed(line: bytes) -> Entry | None:

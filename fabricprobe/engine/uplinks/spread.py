@@ -56,7 +56,7 @@ class SpreadTest:
         first = len(filler.spread)
         wanted = self._advanced or self.ledger.suspects or (self.failing and not self._convicted)
         if wanted and self._stale < 3 and self._turn < self.profile.traffic.uplink_rounds:
-            filler.rings(self.plane, self._turn, self._barred)
+            filler.rings(self.plane, self._turn, self._barred, self._proven_groups())
         self._flows = filler.spread[first:]
         self._turn += bool(self._flows)
         return self._hops if self._flows else ()
@@ -113,6 +113,15 @@ class SpreadTest:
     @property
     def _convicted(self) -> bool:
         return any(map(self.ledger.convicted, self.ledger.against))
+
+    def _proven_groups(self) -> set[Group]:
+        """Those that further load would show nothing of. Failed flows need all to compare."""
+
+        def proven(leg: Leg) -> bool:
+            return self.ledger.proven.issuperset([bundle(*leg), *hops_of(*leg)])
+
+        groups = (group for group in self.plane.walk() if group.up and not self.failing)
+        return {group for group in groups if proven((group, True)) and proven((group, False))}
 
     def _progress(self) -> tuple[int, int, int]:
         strikes = sum(len(self.ledger.against[hop]) for hop in self.ledger.suspects)
