@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -76,24 +76,25 @@ class Ethernet:
             check.left_out.append(f"LLDP gives no switch for some ports of {fold(unplaced)}")
         return topology
 
-    def counters(self, check: Check) -> dict[End, Counters]:
+    def counters(self, check: Check, only: Container[str] | None = None) -> dict[End, Counters]:
         asked = [
             (switch, query)
             for switch, system in self._systems.items()
+            if only is None or switch in only
             for query in (system.errors, *system.more_counters)
             if self._linked.get(switch) and (switch, query.subject) not in self._lacking
         ]
-        values: dict[End, dict[str, int]] = defaultdict(dict)
-        read: set[End] = set()
+        values: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+        read: list[End] = []
         lacking = defaultdict(list)
         for answer in self._ask("Reading switch counters", asked):
             switch, subject = answer.node, answer.query.subject
             found = {c.port: c.values for c in answer.items if c.port in self._linked[switch]}
             unlisted = dict.fromkeys(() if answer.problem else answer.query.unlisted, 0)
-            for port in sorted(self._linked[switch]):
-                values[End(switch, port)] |= found.get(port, unlisted)
+            for port in self._linked[switch]:
+                values[switch][port] |= found.get(port, unlisted)
             if answer.query is self._systems[switch].errors:
-                read.update(End(switch, port) for port in found if found[port])
+                read += (End(switch, port) for port in sorted(found) if found[port])
                 self._skip(answer, check)
                 for port in () if answer.problem else sorted(self._linked[switch]):
                     if not found.get(port):
@@ -104,7 +105,7 @@ class Ethernet:
             else:
                 self._skip(answer, check)
         check.left_out += [f"{fold(names)}: no {subject}" for subject, names in lacking.items()]
-        return {end: Counters(end.port, with_crc(values[end])) for end in values if end in read}
+        return {end: Counters(end.port, with_crc(values[end.node][end.port])) for end in read}
 
     def carried(self, switches: Collection[str]) -> dict[End, Carried]:
         asked = [(name, self._systems[name].carried) for name in switches if self._linked.get(name)]

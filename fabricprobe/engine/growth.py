@@ -38,10 +38,10 @@ class Growth:
         check.untested += self._module_gaps.untested
         check.left_out += self._module_gaps.left_out
 
-    def read_now(self) -> Readings:
+    def read_now(self, at: Collection[End] | None = None) -> Readings:
         """Hosts' and switches' counters together, for a test that wants its own two readings."""
         self.looker.read_counters(self.survey.hosts)
-        return self._of_hosts(-1) | self.wiring.switch_counters(Check(""))
+        return self._of_hosts(-1) | self.wiring.switch_counters(Check(""), at)
 
     def check_hosts(self, check: Check) -> None:
         self.survey.skip_unlisted(check)
@@ -91,7 +91,7 @@ class Growth:
         before = self._hosts_after | self._switches_after
         started = self._seconds()
         if load():
-            after = self._again = self.read_now()
+            after = self._again = self.read_now(ends)
             seconds = self._seconds() - started
             for end in (end for end in ends if end in before and end in after):
                 self.judge(end, before, after, self._allowed(end, seconds), check)

@@ -1,7 +1,7 @@
 """The switches of InfiniBand subnets, asked in-band through the hosts under test."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -88,8 +88,9 @@ class InfiniBand:
         self._skip_unplaced([end for end in active if end not in self._topology.link_at], check)
         return self._topology
 
-    def counters(self, check: Check) -> dict[End, Counters]:
-        subnets = list({switch.subnet: None for switch in self._switches.values()})
+    def counters(self, check: Check, only: Container[str] | None = None) -> dict[End, Counters]:
+        asked = (one for name, one in self._switches.items() if only is None or name in only)
+        subnets = list({switch.subnet: None for switch in asked})
         found = read_counters(self._asker, subnets, self._topology, self._names, check)
         # mlxlink's counters are wider than those that have filled up.
         full = [end for end, counters in found.items() if counters.saturated]

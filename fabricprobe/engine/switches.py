@@ -1,6 +1,6 @@
 """What the engine asks of a fabric's switches, whichever kind they are."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import NamedTuple, Protocol
 
 from fabricprobe.model.result import Check
@@ -23,8 +23,8 @@ class Switches(Protocol):
     def topology(self, check: Check) -> Topology:
         """Asked first, and once. Tested host ports are named as in the result."""
 
-    def counters(self, check: Check) -> dict[End, Counters]:
-        """The error and congestion counters of every linked switch port that could be read."""
+    def counters(self, check: Check, only: Container[str] | None = None) -> dict[End, Counters]:
+        """The error and congestion counters of linked ports: on all switches, or on `only`."""
 
     def carried(self, switches: Collection[str]) -> dict[End, Carried]:
         """Asked between rounds, so it is the cheapest query there is."""

@@ -81,9 +81,14 @@ class Wiring:
     def leaf_of(self) -> dict[End, str]:
         return {end: peer.node for end in self.seats if (peer := self.topology.peer(end))}
 
-    def switch_counters(self, check: Check) -> dict[End, Counters]:
-        """Without the ports of lost hosts, where a reboot looks like a flap and a hang a storm."""
-        found = [reader.counters(check) for reader in self.readers]
+    def switch_counters(self, check: Check, at: Iterable[End] | None = None) -> dict[End, Counters]:
+        """Without the ports of lost hosts, where a reboot looks like a flap and a hang a storm.
+
+        With `at`, only the switches of those links need be asked.
+        """
+        links = (one for end in at or () for one in (end, self.topology.peer(end)) if one)
+        only = None if at is None else {end.node for end in links}
+        found = [reader.counters(check, only) for reader in self.readers]
         lost = (end for end in self.seats if end.node in self.visits.lost)
         judged = self.judged.difference(map(self.topology.peer, lost))
         return {end: ports[end] for ports in found for end in ports if end in judged}

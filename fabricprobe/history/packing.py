@@ -29,13 +29,20 @@ def hints(kind: type) -> dict[str, Any]:
     return get_type_hints(kind)
 
 
+@cache
+def _unwrapped(hint: Any) -> tuple[Any, Any, tuple[Any, ...]]:
+    """Without its None; then its origin and arguments."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return _unwrapped(next(kind for kind in inner if kind is not NoneType))
+    return hint, origin, inner
+
+
 def build(hint: Any, data: Any) -> Any:
     """Unlike pydantic, this leaves a count a whole number where a float would do."""
     if not isinstance(data, list | dict):
         return data
-    origin, inner = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
-        return build(next(kind for kind in inner if kind is not NoneType), data)
+    hint, origin, inner = _unwrapped(hint)
     if origin is tuple and inner[-1] is not Ellipsis:
         return tuple(map(build, inner, data))
     if origin in (tuple, list):

@@ -2,6 +2,8 @@
 
 import itertools
 import queue
+import sys
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +19,7 @@ from fabricprobe.remote.pipes import SshConfig, Transport
 from fabricprobe.remote.switches import SwitchShells
 
 GOODBYE_S = 3
+BEATS = 5  # within the silence after which a host is given up
 
 
 class RealCluster:
@@ -39,8 +42,13 @@ class RealCluster:
         self._clients: dict[Step, list[Step]] = defaultdict(list)
         self._ended: dict[Step, deque[Output]] = {}  # each step has its visit's
         self._news = 0  # counts what any lane has taken in
-        self._next_look = 0.0
+        self._unsent: set[Link] = set()
+        self._next_look = self._waited_s = 0.0
+        self._closed = threading.Event()
         allow_open_files()
+        # Each beat and each read waits this long for a thread that computes; the default is 5 ms.
+        sys.setswitchinterval(0.0005)
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def run(self, steps: Sequence[Step]) -> Iterator[Output]:
         ended: deque[Output] = deque()
@@ -52,6 +60,7 @@ class RealCluster:
             for step in steps:
                 if not step.server:
                     self._start(step)
+            self._flush()
             for _ in steps:
                 while not ended:
                     self._wait()
@@ -64,6 +73,7 @@ class RealCluster:
 
     def close(self) -> None:
         """Waits for the runners to go, so that no probe outlives the command."""
+        self._closed.set()
         self._switches.close()
         live = [link for link in self._links.values() if link.settled.is_set() and not link.lost]
         for link in live:
@@ -81,15 +91,34 @@ class RealCluster:
         if news != self._news:
             return
         self._news += 1
+        started = time.monotonic()
         try:
-            self._handle(*self._inbox.get(timeout=TICK_S))
+            arrived = [self._inbox.get(timeout=TICK_S)]
         except queue.Empty:
-            self._next_look = 0
-        if time.monotonic() > self._next_look:
-            self._next_look = time.monotonic() + TICK_S
+            arrived = []
+        self._waited_s += min(time.monotonic() - started, TICK_S)
+        arrived += [self._inbox.get() for _ in range(self._inbox.qsize())]
+        for host, message in arrived:
+            self._handle(host, message)
+        if not arrived or time.monotonic() > self._next_look:
             for link in self._links.values():
-                if not link.lost and (reason := link.overdue()):
+                if not link.lost and (reason := link.overdue(self._waited_s)):
                     self._lose(link, reason)
+            self._next_look, self._waited_s = time.monotonic() + TICK_S, 0
+        self._flush()
+
+    def _send(self, host: str, **message: Any) -> None:
+        self._links[host].send(**message)
+        self._unsent.add(self._links[host])
+
+    def _flush(self) -> None:
+        while self._unsent:
+            self._unsent.pop().flush()
+
+    def _beat(self) -> None:
+        while not self._closed.wait(self._deadlines.silence_s / BEATS):
+            for link in list(self._links.values()):
+                link.beat()
 
     def _start(self, step: Step, port: int | None = None) -> None:
         if step.on_switch:
@@ -105,15 +134,14 @@ class RealCluster:
             return
         number = self._numbered(step)
         if step.claim:
-            link.send(kind="claim", id=number, name=step.claim)
+            self._send(step.host, kind="claim", id=number, name=step.claim)
             return
         extra: dict[str, Any] = {"port": port}
         if step.listen:
             extra = {"listen": step.listen.first_port, "ready_text": step.listen.ready_text}
         argv = self._tools.prefix_for(step.tool) + step.argv
-        link.send(
-            kind="start", id=number, argv=argv, timeout_s=step.timeout_s, cpus=step.cpus, **extra
-        )
+        extra |= {"argv": argv, "timeout_s": step.timeout_s, "cpus": step.cpus}
+        self._send(step.host, kind="start", id=number, **extra)
 
     def _numbered(self, step: Step) -> int:
         number = self._id_of[step] = next(self._ids)
@@ -139,7 +167,7 @@ class RealCluster:
         step = output.step
         self._forget(step)
         if step.server and step.server in self._id_of:
-            self._links[step.server.host].send(kind="stop", id=self._id_of[step.server])
+            self._send(step.server.host, kind="stop", id=self._id_of[step.server])
         self._ended[step].append(output)
         for client in self._clients.pop(step, []):
             reason = output.problem or f"{step.tool} ended before it listened"
@@ -147,7 +175,7 @@ class RealCluster:
         if output.ending == "lost":
             for client, number in self._id_of.items():
                 if client.server is step:
-                    self._links[client.host].send(kind="stop", id=number)
+                    self._send(client.host, kind="stop", id=number)
 
     def _lose(self, link: Link, reason: str) -> None:
         link.lost = link.lost or reason

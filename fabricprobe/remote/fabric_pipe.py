@@ -1,7 +1,9 @@
 """The Fabric transport, for password logins. Switches use its connections too."""
 
+import contextlib
 import logging
 import os
+import queue
 import subprocess
 import threading
 from pathlib import Path
@@ -19,9 +21,11 @@ from fabricprobe.remote.pipes import (
     SshConfig,
     trusts_new_keys,
 )
+from fabricprobe.remote.pump import Take
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
 Settings = dict[str, list[str]]
+BROKEN = (paramiko.SSHException, OSError, EOFError)
 
 
 class KnownHosts(paramiko.MissingHostKeyPolicy):
@@ -72,16 +76,17 @@ class ChannelPipe:
         self._connection = connection
         self._channel = connection.transport.open_session()
         self._channel.exec_command(command)
-        self._output = self._channel.makefile("rb", 1 << 16)
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen(self, take: Take) -> None:
+        threading.Thread(target=self._read, args=(take,), daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
 
     def write(self, data: bytes) -> None:
-        self._channel.sendall(data)
-
-    def read_line(self, limit: int) -> bytes:
-        return bytes(self._output.readline(limit))
+        self._outbox.put(data)
 
     def end_input(self) -> None:
-        self._channel.shutdown_write()
+        self._outbox.put(b"")
 
     def complaint(self) -> str:
         self._channel.status_event.wait(1)
@@ -89,13 +94,26 @@ class ChannelPipe:
         return said.decode(errors="replace")
 
     def close(self) -> None:
+        self.end_input()
         hang_up(self._connection)
+
+    def _read(self, take: Take) -> None:
+        with contextlib.suppress(*BROKEN):
+            while piece := self._channel.recv(1 << 16):
+                take(piece)
+        take(b"")
+
+    def _write(self) -> None:
+        with contextlib.suppress(*BROKEN):
+            while data := self._outbox.get():
+                self._channel.sendall(data)
+            self._channel.shutdown_write()
 
 
 def log_in(connection: Any) -> None:
     try:
         connection.open()
-    except (Refused, paramiko.SSHException, OSError, EOFError) as error:
+    except (Refused, *BROKEN) as error:
         hang_up(connection)
         changed = isinstance(error, paramiko.BadHostKeyException)
         raise Refused(CHANGED_KEY if changed else str(error) or "the connection closed") from None
@@ -118,7 +136,7 @@ class Fabric:
         log_in(connection)
         try:
             return ChannelPipe(connection, command)
-        except (paramiko.SSHException, OSError, EOFError) as error:
+        except BROKEN as error:
             hang_up(connection)
             raise Refused(str(error) or "the connection closed") from None
 

@@ -1,14 +1,15 @@
-"""One host's connection: two threads that carry messages to and from its runner."""
+"""One host's connection: its login, and the messages to and from its runner."""
 
-import contextlib
 import json
 import queue
 import shlex
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from fabricprobe.inventory.cluster import Tools
 from fabricprobe.inventory.profile import Deadlines
@@ -20,8 +21,6 @@ RUNNER = Path(__file__).with_name("runner.py").read_bytes()
 MARK = b"@fabricprobe "
 MAX_LINE_BYTES = 100_000_000  # above the runner's largest message, with every byte escaped
 TICK_S = 0.5
-BROKEN = (OSError, EOFError, ValueError)  # of a write; the reader says why
-BEATS = 5  # within the silence after which a host is given up
 
 
 def runner_command(tools: Tools) -> str:
@@ -48,101 +47,120 @@ class Link:
         self.host = host
         self.lost = ""
         self._deadlines, self._inbox, self._logins = deadlines, inbox, logins
-        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._outbox: deque[Message] = deque()
         self._pipe: Pipe | None = None
+        self._unread, self._writing = bytearray(), threading.Lock()
         self.settled = threading.Event()  # the runner has said hello, or never will
         self.ended = threading.Event()
-        self._heard_at: float | None = None
+        self._opened_at: float | None = None
+        self._leaving = self._deaf = False
+        self._silent_s = 0.0
         self.send(kind="setup", path=tools.path, patience_s=3 * deadlines.silence_s)
-        talk = (transport, runner_command(tools))
-        threading.Thread(target=self._talk, args=talk, daemon=True).start()
+        login = (transport, runner_command(tools))
+        threading.Thread(target=self._log_in, args=login, daemon=True).start()
 
     def send(self, **message: Any) -> None:
-        self._outbox.put(message)
+        """It goes with the next `flush`."""
+        self._outbox.append(message)
 
-    def overdue(self) -> str:
-        """Why the host should be given up by now, if it should."""
-        silent_s = time.monotonic() - (self._heard_at or time.monotonic())
+    def flush(self) -> None:
+        with self._writing:
+            # Until the runner starts, Python's own buffer would swallow what follows it.
+            if self._pipe and self.settled.is_set() and self._outbox:
+                batch = [self._outbox.popleft() for _ in range(len(self._outbox))]
+                self._pipe.write("".join(json.dumps(one) + "\n" for one in batch).encode())
+
+    def beat(self) -> None:
+        if self.settled.is_set() and not self.lost:
+            self.send(kind="beat")
+            self.flush()
+
+    def overdue(self, waited_s: float) -> str:
+        """Why the host should be given up, now that we have waited so much longer.
+
+        Only waiting counts as its silence: while we compute, its words may lie unread.
+        """
         if not self.settled.is_set():
             # While others still get in, it may only be waiting for our own processors.
-            silent_s = min(silent_s, time.monotonic() - self._logins.last_at)
+            since = max(self._opened_at or time.monotonic(), self._logins.last_at)
             limit = self._deadlines.connect_s
-            return f"no login within {limit:g} s" if silent_s > limit + TICK_S else ""
+            late = time.monotonic() - since > limit + TICK_S
+            return f"no login within {limit:g} s" if late else ""
+        self._silent_s += waited_s
         limit = self._deadlines.silence_s
-        return f"it stopped answering for {limit:g} s" if silent_s > limit else ""
+        return f"it stopped answering for {limit:g} s" if self._silent_s > limit else ""
 
     def end_input(self) -> None:
         """The runner then kills what it started, and exits."""
-        self._outbox.put(None)
+        self._leaving = True
+        if self._pipe:
+            self._pipe.end_input()
 
     def close(self) -> None:
-        self.lost = self.lost or "the run ended"
+        self.lost, self._leaving = self.lost or "the run ended", True
         self.settled.set()
-        self.end_input()
         if self._pipe:
             self._pipe.close()
 
-    def _talk(self, transport: Transport, command: str) -> None:
+    def _log_in(self, transport: Transport, command: str) -> None:
         try:
             with self._logins.gate(self.host):
                 with self._logins.starting:
-                    pipe = self._open(transport, command)
+                    self._open(transport, command)
                     self.settled.wait(self._logins.head_start_s)
-                # Until the runner starts, Python's own buffer would swallow what follows it.
                 self.settled.wait()
         except Exception as error:  # whatever a transport raises costs one host, not the run
-            self._end(error)
-            return
-        with contextlib.suppress(*BROKEN):
-            self._write(pipe)
+            self._end(str(error) or type(error).__name__)
 
-    def _open(self, transport: Transport, command: str) -> Pipe:
+    def _open(self, transport: Transport, command: str) -> None:
         if self.lost:
             raise Refused(self.lost)
         if not getattr(transport, "own_deadline", False):  # as srun has, for its start
-            self._heard_at = time.monotonic()
+            self._opened_at = time.monotonic()
         pipe = self._pipe = transport(self.host, command)
-        self._heard_at = self._heard_at or time.monotonic()
+        self._opened_at = self._opened_at or time.monotonic()
+        pipe.listen(self._take)
+        pipe.write(RUNNER)
         if self.lost:
             pipe.close()
-        threading.Thread(target=self._read, args=(pipe,), daemon=True).start()
-        with contextlib.suppress(*BROKEN):
-            pipe.write(RUNNER)
-        return pipe
 
-    def _write(self, pipe: Pipe) -> None:
-        while True:
+    def _take(self, piece: bytes) -> None:
+        if self._deaf:
+            return
+        if not piece:  # a line that a dropped connection has cut is left unread
+            self._hang_up()
+            return
+        self._unread += piece
+        if len(self._unread) > MAX_LINE_BYTES:
+            self._unread.clear()
+        elif b"\n" in piece:
+            *lines, self._unread = self._unread.split(b"\n")
             try:
-                batch = [self._outbox.get(timeout=self._deadlines.silence_s / BEATS)]
-            except queue.Empty:
-                batch = [{"kind": "beat"}]
-            while not self._outbox.empty():
-                batch.append(self._outbox.get())
-            if None in batch:
-                pipe.end_input()
-                return
-            pipe.write("".join(json.dumps(message) + "\n" for message in batch).encode())
+                for line in lines:
+                    if line.startswith(MARK):
+                        self._hear(msgspec.json.decode(line[len(MARK) :]))
+            except Exception as error:  # this thread serves every host
+                self._deaf = True
+                self._end(f"its runner's words were garbled: {error}")
 
-    def _read(self, pipe: Pipe) -> None:
-        try:
-            for message in _messages(pipe):
-                self._heard_at = time.monotonic()
-                if message["kind"] == "hello":
-                    self._logins.last_at = self._heard_at
-                    self.settled.set()
-                elif message["kind"] != "beat":
-                    self._inbox.put((self.host, message))
-            raise Refused(one_line(pipe.complaint()))
-        except Exception as error:
-            self._end(error)
+    def _hear(self, message: Message) -> None:
+        self._silent_s = 0
+        if message["kind"] == "hello":
+            self._logins.last_at = time.monotonic()
+            self.settled.set()
+            self.flush()
+        elif message["kind"] != "beat":
+            self._inbox.put((self.host, message))
 
-    def _end(self, error: Exception) -> None:
-        self._inbox.put((self.host, {"kind": "lost", "reason": str(error) or type(error).__name__}))
+    def _hang_up(self) -> None:
+        self._deaf = True
+        if self._leaving or not (pipe := self._pipe):
+            self.ended.set()
+        else:  # the complaint may take a second to come
+            explain = threading.Thread(target=lambda: self._end(one_line(pipe.complaint())))
+            explain.start()
+
+    def _end(self, reason: str) -> None:
+        self._inbox.put((self.host, {"kind": "lost", "reason": reason}))
         self.settled.set()
         self.ended.set()
-
-
-def _messages(pipe: Pipe) -> Iterator[Message]:
-    while line := pipe.read_line(MAX_LINE_BYTES):
-        if line.startswith(MARK) and line.endswith(b"\n"):  # a dropped connection can cut one
-            yield json.loads(line[len(MARK) :])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fabricprobe.remote.calls import call
+from fabricprobe.remote.pump import Pumped, Take
 
 GRACE_S = 2
 CHANGED_KEY = "its host key has changed; find out why, then update known_hosts"
@@ -23,10 +24,11 @@ class Refused(Exception):
 
 
 class Pipe(Protocol):
-    def write(self, data: bytes) -> None: ...
+    def listen(self, take: Take) -> None:
+        """Called first, and once. `take` is called from another thread, and must not wait."""
 
-    def read_line(self, limit: int) -> bytes:
-        """Empty at the end."""
+    def write(self, data: bytes) -> None:
+        """Never waits, and never fails: a pipe that has broken comes to its end."""
 
     def end_input(self) -> None: ...
 
@@ -39,7 +41,7 @@ class Pipe(Protocol):
 Transport = Callable[[str, str], Pipe]  # (host, shell command)
 
 
-class ProcessPipe:
+class ProcessPipe(Pumped):
     def __init__(self, argv: Sequence[str]) -> None:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         # Its own session, so that Ctrl-C reaches us alone and we can end the remote work in order.
@@ -51,21 +53,7 @@ class ProcessPipe:
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-
-    def write(self, data: bytes) -> None:
-        try:
-            self._input.write(data)
-            self._input.flush()
-        except BrokenPipeError:
-            self._input.close()  # or Python tries the rest again as it exits, and complains
-            raise
-
-    def read_line(self, limit: int) -> bytes:
-        return self._output.readline(limit)
-
-    def end_input(self) -> None:
-        self._input.close()
+        super().__init__(self._process.stdin, self._process.stdout)
 
     def complaint(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -75,6 +63,7 @@ class ProcessPipe:
 
     def close(self) -> None:
         """One that is stopped ignores SIGTERM, and one stuck in the kernel outlives SIGKILL."""
+        self.end_input()
         for number in (signal.SIGTERM, signal.SIGKILL):
             if self._process.poll() is None:
                 with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):

@@ -61,7 +61,7 @@ class Srun:
                     self._reached |= dict.fromkeys(alike, str(refusal))
         if isinstance(channel := self._reached[host], str):
             raise Refused(channel)
-        channel.write(command.encode())
+        channel.command = command.encode()
         return channel
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import io
 import os
 import queue
 import re
@@ -14,9 +13,9 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from fabricprobe.remote import srun_task
+from fabricprobe.remote.pump import Take
 
 GOODBYE_S = 3
 GATHER_S_A_TASK = 20e-6  # each write goes to every task, so a large step gets fewer of them
@@ -28,39 +27,25 @@ SOURCE = Path(srun_task.__file__).read_text(encoding="utf-8")
 _LABELLED = re.compile(rb" *(\d+): (.*)")
 
 
-class _Arrivals(io.RawIOBase):
-    """Reads what another thread puts in a queue, up to an empty piece."""
-
-    def __init__(self) -> None:
-        self.pieces: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._rest, self._ended = memoryview(b""), False
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not self._rest and not self._ended:
-            self._rest = memoryview(self.pieces.get())
-            self._ended = not self._rest
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-
 class Channel:
-    """The Pipe to one task."""
+    """The Pipe to one task, which says nothing until it is given its command."""
 
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self.said: deque[str] = deque(maxlen=20)
-        self._send, self._stream, self._arrivals = send, zlib.decompressobj(), _Arrivals()
-        self._output = io.BufferedReader(self._arrivals)
+        self.command = b""
+        self._send, self._stream = send, zlib.decompressobj()
+        self._take: Take = lambda _: None
+        self._closed = False
+
+    def listen(self, take: Take) -> None:
+        self._take = take
+        if self._closed:
+            take(b"")
+        self.write(self.command)
 
     def write(self, data: bytes) -> None:
         if data:
             self._send(data)
-
-    def read_line(self, limit: int) -> bytes:
-        return self._output.readline(limit)
 
     def end_input(self) -> None:
         self._send(b"")
@@ -69,13 +54,14 @@ class Channel:
         return "\n".join(self.said.copy())
 
     def close(self) -> None:
+        self._closed = True
         self.end_input()
-        self._arrivals.pieces.put(b"")
+        self._take(b"")
 
     def arrive(self, encoded: bytes) -> None:
         try:
             if data := self._stream.decompress(base64.b64decode(encoded, validate=True)):
-                self._arrivals.pieces.put(data)
+                self._take(data)
         except (ValueError, zlib.error):
             self.said.append("srun garbled its output")
             self.close()

@@ -1,6 +1,7 @@
 """Clients on this machine that say something else, or will not end."""
 
 import os
+import queue
 
 import pytest
 
@@ -68,7 +69,9 @@ def test_a_job_whose_nodes_cannot_be_read_is_not_reached(says):
 
 def test_a_pipe_that_ignores_sigterm_is_killed(monkeypatch):
     monkeypatch.setattr(pipes, "GRACE_S", 0.1)
-    pipe = pipes.ProcessPipe(["sh", "-c", "trap '' TERM; echo ready; read never; echo late"])
-    assert pipe.read_line(99) == b"ready\n"
+    pipe = pipes.ProcessPipe(["sh", "-c", "trap '' TERM; echo ready; sleep 60; echo late"])
+    pieces = queue.SimpleQueue()
+    pipe.listen(pieces.put)
+    assert pieces.get(timeout=30) == b"ready\n"
     pipe.close()
-    assert pipe.read_line(99) == b""
+    assert pieces.get(timeout=30) == b""

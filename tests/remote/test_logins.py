@@ -26,10 +26,8 @@ def test_only_so_many_logins_are_under_way_at_once(monkeypatch):
             counts.append(len(under_way))
             super().__init__(["sh", "-c", f"sleep 0.1; exec {command}"])
 
-        def read_line(self, limit):
-            line = super().read_line(limit)
-            under_way.discard(self)
-            return line
+        def listen(self, take):
+            super().listen(lambda piece: (under_way.discard(self), take(piece)))
 
     assert [output.status for output in visit(Counted, "abcde")] == [0] * 5
     assert max(counts) == 2

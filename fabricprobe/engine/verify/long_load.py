@@ -38,7 +38,7 @@ class LongLoad:
     def run(self, still_ours: Callable[[], bool], check: Check) -> None:
         trunks = [Hop(end, peer) for end in self._ends if (peer := self._trunk_peer(end))]
         self._wiring.meter.restart(end.node for hop in trunks for end in hop)
-        before, judged = self._growth.read_now(), Check(check.name)
+        before, judged = self._growth.read_now(self._ends), Check(check.name)
         done, after = 0, before
         while done < self._slices and judged.verdict != "fault":
             if not (still_ours() and self._slice(done)):
@@ -46,7 +46,7 @@ class LongLoad:
             done += 1
             # Ever less often, since a subnet's counters are read all at once.
             if done == self._slices or done.bit_count() == 1:
-                after = self._growth.read_now()
+                after = self._growth.read_now(self._ends)
                 judged = self._judge(before, after, Check(check.name))
         for hop, load in self._wiring.meter.stop(trunks).items():
             self._sent[hop.sender] = self._arrived[hop.receiver] = int(load.gigabits * 1e9)
