@@ -20,6 +20,7 @@ RUNNING = "--field-selector=status.phase!=Succeeded,status.phase!=Failed,spec.no
 
 class Kubernetes:
     def __init__(self, settings: kubernetes.Kubernetes) -> None:
+        self.jobs: dict[str, str] = {}
         self._settings, self._kubectl = settings, Kubectl(settings, SchedulerError)
         self._pods_path = f"/api/v1/namespaces/{settings.namespace}/pods"
 

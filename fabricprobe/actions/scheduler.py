@@ -19,6 +19,8 @@ class NodeState:
 
 
 class Scheduler(Protocol):
+    jobs: dict[str, str]  # by node: the Slurm job with which we hold it now
+
     def states(self) -> dict[str, NodeState]:
         """Of every node that it knows."""
 

@@ -34,7 +34,7 @@ HOLDER = ("sh", "-c", 'echo "$SLURM_JOB_ID $SLURM_JOB_NODELIST"; exec cat')
 
 class Slurm:
     def __init__(self) -> None:
-        self.jobs: dict[str, str] = {}  # by node: the job with which we hold it now
+        self.jobs: dict[str, str] = {}
 
     def states(self) -> dict[str, NodeState]:
         return {member.node: _state(member) for member in _members()}

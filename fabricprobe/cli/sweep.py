@@ -36,14 +36,12 @@ def sweep(
     with shared.one_line_errors():
         from fabricprobe.cli.suites import run_suites
         from fabricprobe.engine.acting import Actions, check_actions
-        from fabricprobe.engine.holding import NO_SCHEDULER
         from fabricprobe.engine.options import Options, seconds_of
         from fabricprobe.engine.sweep import Night, Sweep
         from fabricprobe.history.store import History
         from fabricprobe.model.result import EXIT_STATUS
 
-        acts_through = None if scheduler == NO_SCHEDULER else scheduler
-        actions = Actions(acts_through, drain, False, tickets, webhook, prometheus, state)
+        actions = Actions(scheduler, drain, False, tickets, webhook, prometheus, state)
         check_actions(actions, bool(simulate))
         options = Options(
             hosts=hosts,

@@ -52,7 +52,6 @@ def verify(
         from fabricprobe.cli.suites import run_suites
         from fabricprobe.diagnosis.repair import deeds
         from fabricprobe.engine.acting import Actions, check_actions
-        from fabricprobe.engine.holding import NO_SCHEDULER
         from fabricprobe.engine.options import Options, seconds_of
         from fabricprobe.engine.verify import Request, Verification
         from fabricprobe.engine.verify.subject import Past
@@ -62,8 +61,7 @@ def verify(
 
         if not (targets or hosts):
             raise InputError("nothing to verify: give a finding's id, HOST:PORT, a label, or -w")
-        acts_through = None if scheduler == NO_SCHEDULER else scheduler
-        actions = Actions(acts_through, False, resume, tickets, webhook, None, state)
+        actions = Actions(scheduler, False, resume, tickets, webhook, None, state)
         check_actions(actions, bool(simulate))
         past = Past(History(state, bool(simulate)))
         repaired = [] if targets else expand(",".join(hosts or ()))

@@ -39,9 +39,7 @@ class Acceptance(Run):
     def optics(self) -> Check:
         def judge(check: Check) -> None:
             self._cabling(with_modules=True)
-            self._growth.start_modules()
-            self._growth.module_gaps(check)
-            self._growth.modules.judge(list(self._wiring.modules), check)
+            self._growth.check_modules(check)
             self._growth.modules.watch(self._watched_modules(), check)
             self._growth.modules.read_switches([*self._findings(), *check.findings], check)
 
@@ -163,17 +161,18 @@ class Acceptance(Run):
 
         def judge(check: Check) -> None:
             self._wiring.check_cabling(check)
-            growth.start_switches()
+            self._growth.start_switches()
+
+        def look_at_nodes() -> None:
+            for name in filter(CHECKS.__contains__, self.ahead):
+                self.node(name)
 
         if "cabling" not in self.checks:
-            growth, of_nodes = self._growth, [name for name in self.ahead if name in CHECKS]
-            together(
-                partial(self._once, "cabling", judge),
-                *[growth.start_modules] * with_modules,
-                lambda: list(map(self.node, of_nodes)),
-            )
-            for name in filter(list(self.checks).__contains__, CHECKS):
-                self.checks[name] = self.checks.pop(name)  # in one order, whichever ended first
+            growth = self._growth  # before the lanes, or each would start a survey of its own
+            modules = [growth.start_modules] if with_modules else []
+            together(partial(self._once, "cabling", judge), *modules, look_at_nodes)
+            # In one order, whichever lane ended first.
+            self.checks |= {name: self.checks.pop(name) for name in CHECKS if name in self.checks}
         return self.checks["cabling"]
 
     def _watched_modules(self) -> list[End]:

@@ -19,6 +19,7 @@ from fabricprobe.model import InputError
 from fabricprobe.model.result import Check, Result
 from fabricprobe.reports import tickets, words
 
+NO_SCHEDULER = "none"
 SCHEDULERS = {"slurm": "scontrol", "kubernetes": "kubectl"}  # and the program that each needs
 
 
@@ -39,7 +40,7 @@ class Actions:
 
 def check_actions(actions: Actions, simulated: bool = False) -> None:
     """Refuses now what would fail after the run. It contacts nothing."""
-    if actions.scheduler is not None:
+    if actions.scheduler is not None and actions.scheduler != NO_SCHEDULER:
         program = _program(actions.scheduler)
         if not simulated and not shutil.which(program):
             raise InputError(f"--scheduler {actions.scheduler} needs {program} on PATH")

@@ -34,7 +34,9 @@ class Growth:
         if self._modules_before is None:
             self._modules_before = self.modules.read_hosts(self._module_gaps)
 
-    def module_gaps(self, check: Check) -> None:
+    def check_modules(self, check: Check) -> None:
+        self.start_modules()
+        self.modules.judge(list(self.wiring.modules), check)
         check.untested += self._module_gaps.untested
         check.left_out += self._module_gaps.left_out
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from fabricprobe.actions.scheduler import NodeState, Scheduler
-from fabricprobe.engine.acting import open_scheduler
+from fabricprobe.engine.acting import NO_SCHEDULER, open_scheduler
 from fabricprobe.engine.look import Looker
 from fabricprobe.engine.options import Target
 from fabricprobe.inventory.names import known_as
@@ -14,7 +14,6 @@ from fabricprobe.model.steps import Cluster, Output, Step
 from fabricprobe.probes.host import Host
 from fabricprobe.rules.idle import why_busy
 
-NO_SCHEDULER = "none"
 DAEMONS = {"slurmd": "slurm", "kubelet": "kubernetes"}
 ADVICE = "no host was loaded, since none could be held ({}); `--scheduler none` loads them unheld"
 
@@ -72,7 +71,7 @@ class Holder:
                 last_round_s = self.target.profile.verify.slice_s + 2 * self.looker.timeout_s
                 hold = self._scheduler.hold(list(nodes.values()), seconds + last_round_s)
                 held = set(stack.enter_context(hold))
-                jobs = getattr(self._scheduler, "jobs", {})
+                jobs = self._scheduler.jobs
                 self.target.slurm_jobs.update(
                     {h.name: jobs[n] for h, n in nodes.items() if n in jobs}
                 )

@@ -128,8 +128,6 @@ def hang_up(connection: Any) -> None:
 class Fabric:
     def __init__(self, config: SshConfig, connect_s: float, password: str | None) -> None:
         self.config, self.connect_s, self.password = config, connect_s, password
-        # ssh has already read the SSH configuration, and no fabric.yaml should have a say.
-        self.blank = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
 
     def __call__(self, host: str, command: str) -> Pipe:
         connection = self.connection(host)
@@ -155,11 +153,14 @@ class Fabric:
             for token, value in {"%h": name, "%p": port, "%r": user, "%n": host}.items():
                 gateway = gateway.replace(token, value)
         keys = [os.path.expanduser(path) for path in settings.get("identityfile", [])]
+        # ssh has already read the SSH configuration, and no fabric.yaml should have a say.
+        # A connection writes to its own, so threads cannot share one.
+        blank = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
         connection = fabric.Connection(
             name,
             user=user,
             port=int(port),
-            config=self.blank,
+            config=blank,
             gateway=gateway,
             connect_timeout=self.connect_s,
             connect_kwargs={

@@ -63,7 +63,7 @@ class Roster:
     def __init__(self, nodes, busy=(), drained=(), snatched=()):
         names = [f"gpu{number:04}" for number in range(1, nodes + 1)]
         self._states = {name: NodeState(name in busy, name in drained) for name in names}
-        self._snatched, self.holds, self.holding = snatched, [], False
+        self._snatched, self.holds, self.holding, self.jobs = snatched, [], False, {}
 
     def states(self):
         return self._states

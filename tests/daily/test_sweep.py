@@ -1,3 +1,4 @@
+import gzip
 import json
 from dataclasses import replace
 
@@ -135,6 +136,19 @@ def test_a_large_fabrics_switch_modules_take_turns(site):
         ends = site.sweep(profile=profile).ends
         read.append({row.end for row in ends if row.on_switch and "rx_dbm" in row.values})
     assert [len(night) for night in read] == [4, 4, 4] and len(set().union(*read)) == 12
+
+
+def test_switch_modules_are_read_beside_the_load(tmp_path):
+    hot = {"part": "optic", "node": "leaf01", "port": "3", "temperature_c": 78}
+    scenario = tmp_path / "cluster.yaml"
+    scenario.write_text(json.dumps({"nodes": 16, "rails": 2, "faults": [hot]}))
+    given = ("--simulate", scenario, "--state", tmp_path, "--out", tmp_path, "--json")
+    result = json.loads(fabricprobe("sweep", *given).stdout)
+    assert result["checks"]["optics"] == "fault" and len(result["findings"]) == 1
+    with gzip.open(tmp_path / "raw.jsonl.gz") as lines:
+        visits = [json.loads(line)["visit"] for line in lines]
+    first, last = (v.index("Reading the switches' modules") for v in (visits, visits[::-1]))
+    assert "Covering with ib_write_bw" in visits[first:-last]
 
 
 def test_the_commands_find_a_fault_and_prove_its_repair(tmp_path):

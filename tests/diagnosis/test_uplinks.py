@@ -1,5 +1,6 @@
 """The whole loop on the simulator, for the links between switches."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -215,3 +216,19 @@ def test_a_dead_core_does_not_blame_the_spines_that_it_starves():
     keys = {"routing": "adaptive", "tiers": 3, "pod_size": 4, "leaf_size": 16, "spines": 4}
     result = simulate(nodes=128, rails=1, plan=True, faults=planted, **keys)
     assert [finding.suspects[0].node for finding in faults_of(result)] == ["core01"]
+
+
+def test_later_rounds_load_only_the_leaves_that_are_in_doubt():
+    flows = Counter()
+
+    def count(output):
+        if output.step.argv[3:4] == ("labelled",) and output.step.server:
+            flows[output.clock_s] += 1
+        return output
+
+    keys = SMALL | {"nodes": 128, "fabric": "roce", "routing": "ecmp", "switch_os": "cumulus"}
+    bad = [uplink(port="swp11", bandwidth=0.3)]
+    result = simulate(**keys, faults=bad, wrap=lambda cluster: Tampered(cluster, count))
+    assert first_places(result) == [("leaf02", "11")]
+    first, *_, last = flows.values()
+    assert first > 100 and last <= 3 * 2 * SMALL["leaf_size"]

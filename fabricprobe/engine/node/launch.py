@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from fabricprobe.engine.node.site import Site
 from fabricprobe.inventory.hosts import HOST_NAME, expand, fold
+from fabricprobe.inventory.names import forms
 from fabricprobe.model.result import Check
 from fabricprobe.model.steps import Output, Step
 from fabricprobe.probes import launchers
@@ -79,7 +80,7 @@ class Launch:
         ours = set(expand(listed) if listed else plain.values())
         found = {}
         for host in hosts:
-            names = (plain[host.name], host.own_name, host.own_name.partition(".")[0])
+            names = (plain[host.name], *forms(host.own_name))
             if known := next((name for name in names if name in ours), None):
                 found[host.name] = known
         outside = [name for name in plain if name not in found]
