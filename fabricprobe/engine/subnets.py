@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from fabricprobe.engine.visits import Visits
+from fabricprobe.model.lanes import Turns
 from fabricprobe.model.steps import Output, Step
 from fabricprobe.probes import ibnetdiscover, sminfo
 from fabricprobe.probes.ibstat import PortState
@@ -73,6 +74,7 @@ class Asker:
         self.visits, self.timeout_s = visits, timeout_s
         self.refusal = ""  # why the first host that could not ask was unable to
         self.shown_access = False
+        self._turns = Turns()  # so that AT_ONCE holds for all lanes together
 
     def ask(
         self,
@@ -86,7 +88,9 @@ class Asker:
             by_subnet[query.subnet].append(query)
         for start in range(0, max(map(len, by_subnet.values()), default=0), AT_ONCE):
             batch = [q for own in by_subnet.values() for q in own[start : start + AT_ONCE]]
-            yield from self._ask_together(title, batch, useful)
+            with self._turns.take():
+                answers = self._ask_together(title, batch, useful)
+            yield from answers
 
     def find(self, sources: Sequence[Source]) -> list[Subnet]:
         """Asks a few hosts at a time, until every port is placed or two turns find nothing."""

@@ -1,9 +1,10 @@
 """Lets one piece of work go on while another waits for the cluster.
 
-Only one runs at a time, and it is left only where a cluster waits, so nothing needs a lock.
+Only one runs at a time, and it is left only where a cluster waits, so no data needs a lock.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from greenlet import getcurrent, greenlet
 
@@ -36,3 +37,20 @@ def give_way() -> None:
     """Returns when each other lane has run until it waits too."""
     if isinstance(lane := getcurrent(), _Lane) and lane.parent:
         lane.parent.switch()
+
+
+class Turns:
+    """Lets lanes through one at a time, in the order in which they came."""
+
+    def __init__(self) -> None:
+        self._queue: list[greenlet] = []
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        self._queue.append(lane := getcurrent())
+        try:
+            while self._queue[0] is not lane:
+                give_way()
+            yield
+        finally:
+            self._queue.remove(lane)

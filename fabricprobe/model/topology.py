@@ -78,7 +78,7 @@ class Topology:
     @cached_property
     def _trunks(self) -> dict[str, list[Hop]]:
         return {
-            node: [hop for hop in hops if node != hop.receiver.node in self.switches]
+            node: [h for h in hops if h.receiver.node in self.switches and h.receiver.node != node]
             for node, hops in self.hops_from.items()
         }
 

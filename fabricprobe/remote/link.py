@@ -53,7 +53,7 @@ class Link:
         self.settled = threading.Event()  # the runner has said hello, or never will
         self.ended = threading.Event()
         self._opened_at: float | None = None
-        self._leaving = self._deaf = False
+        self._leaving = self._deaf = self._spoke = False
         self._silent_s = 0.0
         self.send(kind="setup", path=tools.path, patience_s=3 * deadlines.silence_s)
         login = (transport, runner_command(tools))
@@ -86,7 +86,8 @@ class Link:
             limit = self._deadlines.connect_s
             late = time.monotonic() - since > limit + TICK_S
             return f"no login within {limit:g} s" if late else ""
-        self._silent_s += waited_s
+        self._silent_s = 0 if self._spoke else self._silent_s + waited_s
+        self._spoke = False
         limit = self._deadlines.silence_s
         return f"it stopped answering for {limit:g} s" if self._silent_s > limit else ""
 
@@ -125,26 +126,27 @@ class Link:
             pipe.close()
 
     def _take(self, piece: bytes) -> None:
-        if self._deaf:
-            return
-        if not piece:  # a line that a dropped connection has cut is left unread
-            self._hang_up()
-            return
+        try:
+            if piece and not self._deaf:
+                self._read(piece)
+            elif not self._deaf:  # a line that a dropped connection has cut is left unread
+                self._hang_up()
+        except Exception as error:  # this thread serves every host
+            self._deaf = True
+            self._end(f"its connection could not be read: {error}")
+
+    def _read(self, piece: bytes) -> None:
         self._unread += piece
         if len(self._unread) > MAX_LINE_BYTES:
             self._unread.clear()
         elif b"\n" in piece:
             *lines, self._unread = self._unread.split(b"\n")
-            try:
-                for line in lines:
-                    if line.startswith(MARK):
-                        self._hear(msgspec.json.decode(line[len(MARK) :]))
-            except Exception as error:  # this thread serves every host
-                self._deaf = True
-                self._end(f"its runner's words were garbled: {error}")
+            for line in lines:
+                if line.startswith(MARK):
+                    self._hear(msgspec.json.decode(line[len(MARK) :]))
 
     def _hear(self, message: Message) -> None:
-        self._silent_s = 0
+        self._spoke = True
         if message["kind"] == "hello":
             self._logins.last_at = time.monotonic()
             self.settled.set()

@@ -232,3 +232,19 @@ def test_later_rounds_load_only_the_leaves_that_are_in_doubt():
     assert first_places(result) == [("leaf02", "11")]
     first, *_, last = flows.values()
     assert first > 100 and last <= 3 * 2 * SMALL["leaf_size"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_bad_uplinks_in_two_pods_do_not_blame_the_leaves_beside_them(seed):
+    keys = SMALL | {"spines": 4, "routing": "adaptive", "tiers": 3, "pod_size": 2, "seed": seed}
+    bad = [uplink(3, 10, bandwidth=0.3), uplink(2, 10, bandwidth=0.4, direction="receive")]
+    assert sorted(first_places(simulate(**keys, faults=bad))) == [
+        ("leaf02", "10"),
+        ("leaf03", "10"),
+    ]
+
+
+@pytest.mark.parametrize("routing", [ROUTINGS[3], ROUTINGS[5]], ids=str)
+def test_a_leaf_that_meets_a_bad_uplink_in_every_round_is_not_blamed_for_it(routing):
+    keys = SMALL | routing | {"tiers": 3, "pod_size": 3, "seed": 82}  # leaf04 is a pod of its own
+    assert first_places(simulate(**keys, faults=[uplink(bandwidth=0.3)])) == [("leaf02", "11")]

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from fabricprobe.engine.sweep import Night, Sweep
 from fabricprobe.inventory.cluster import Tools
 from fabricprobe.model.lanes import give_way, together
 from fabricprobe.model.steps import Step
@@ -121,6 +122,24 @@ def test_an_interrupt_while_reading_ahead_passes_no_check_that_was_under_way():
     with pytest.raises(KeyboardInterrupt):
         run.cabling()
     assert {gap.check for gap in run.result().untested} == {"cabling", "accelerators"}
+
+
+def test_a_sweep_asks_a_subnet_only_four_things_at_once():
+    under_way, counts = [], []
+
+    class Counting(Tampered):
+        def run(self, steps):
+            in_band = [s for s in steps if s.tool == "perfquery" or "lid-" in " ".join(s.argv)]
+            under_way.extend(in_band)
+            counts.append(len(under_way))
+            yield from self.cluster.run(steps)
+            list(map(under_way.remove, in_band))
+
+    target = simulated(nodes=32, rails=1, leaf_size=8, wrap=lambda c: Counting(c, None)).target
+    sweep = Sweep(Night({}), target)
+    sweep.ahead = ["switch_optics"]
+    sweep.load()
+    assert max(counts) == 4 and sweep.result().uplinks_loaded == 32
 
 
 def test_a_check_that_was_not_selected_does_not_run_ahead(tmp_path):

@@ -46,7 +46,7 @@ def test_garbled_words_cost_one_host_and_not_the_others():
         return local(host, garbled if host == "bad" else command)
 
     with closing(RealCluster(transport, TOOLS, PROFILE.deadlines)) as cluster:
-        assert "garbled" in echoes(cluster, ["bad"])["bad"]
+        assert "could not be read" in echoes(cluster, ["bad"])["bad"]
         assert echoes(cluster, ["good"]) == {"good": "good\n"}
 
 

@@ -1,7 +1,8 @@
 """A leg is all the uplinks of a leaf or a pod, in one direction."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import permutations
 
 from fabricprobe.diagnosis.hops import ALL_UPLINKS
 from fabricprobe.model.topology import End, Hop
@@ -9,6 +10,7 @@ from fabricprobe.model.traffic import Flow
 from fabricprobe.planning.routes import Group, Routes
 
 Leg = tuple[Group, bool]  # and whether upward
+FAR_WORSE = 0.8
 
 
 def legs_of(flow: Flow, routes: Routes) -> list[Leg]:
@@ -64,3 +66,27 @@ def chains(hops: list[Hop], leaves: set[str]) -> Iterator[list[Hop]]:
             left = [other for other in left if other not in joined]
             chain += joined
         yield chain
+
+
+def held_back_by(
+    routes: Iterable[list[Leg]],
+    starved: Container[Hop],
+    share: Mapping[Hop, float],
+    column: Mapping[str, str],
+) -> dict[Hop, list[Hop]]:
+    """For each starved hop, those far worse in its column that some of its flows also crossed.
+
+    One bad route among several is enough to starve it, on all of them alike.
+    """
+    worse: dict[Hop, list[Hop]] = defaultdict(list)
+    for route in routes:
+        on_route = [
+            (leg, hop, column[(hop.receiver if leg[1] else hop.sender).node])
+            for leg in route
+            for hop in hops_of(*leg)
+            if hop in starved
+        ]
+        for (leg, hop, own), (other_leg, other, theirs) in permutations(on_route, 2):
+            if leg != other_leg and own == theirs and share[other] < FAR_WORSE * share[hop]:
+                worse[hop].append(other)
+    return worse

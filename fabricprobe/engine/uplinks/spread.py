@@ -4,14 +4,22 @@ A flow's rate then says little of any one uplink. Under full load, the byte coun
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import permutations
 from statistics import median, median_high
 
 from fabricprobe.diagnosis.findings import shown
 from fabricprobe.diagnosis.hops import HopLedger, Strike, Symptom
-from fabricprobe.engine.uplinks.legs import Leg, bundle, chains, hops_of, legs_of, short_columns
+from fabricprobe.engine.uplinks.legs import (
+    Leg,
+    bundle,
+    chains,
+    held_back_by,
+    hops_of,
+    legs_of,
+    short_columns,
+)
 from fabricprobe.engine.uplinks.meter import GROSS, Load
 from fabricprobe.inventory.profile import Profile
 from fabricprobe.model.result import Evidence
@@ -47,7 +55,7 @@ class SpreadTest:
         self._missed: dict[Hop, float] = defaultdict(float)  # the highest limit, as a share
         self._turn = 0
         self._advanced = True
-        self._judged: Counter[bool] = Counter()  # by whether the hop was starved
+        self._at_first: dict[Hop, bool] = {}  # whether it was starved; later rounds favour those
         self._stale = 0
         self._foreign: dict[Leg, float] = defaultdict(float)
 
@@ -90,6 +98,7 @@ class SpreadTest:
         starved: dict[Hop, Evidence] = {}
         for leg in dict.fromkeys(leg for route in legs.values() for leg in route):
             starved |= self._compare(leg, share, unfair[leg], leg in disturbed)
+        worse = held_back_by(legs.values(), starved, share, self._column)
         for route, seen in by_route.items():
             on_route = [hop for leg in legs[route] for hop in hops_of(*leg) if hop in starved]
             for chain in chains(on_route, set(route)):
@@ -97,9 +106,10 @@ class SpreadTest:
                 if any(share[hop] < UNUSED for hop in chain):
                     symptom = "dead" if route in lossy else "unused"
                 evidence = tuple(starved[hop] for hop in chain)
-                self.ledger.strike(Strike(tuple(chain), evidence, self._turn, True, symptom))
+                hops = dict.fromkeys([*chain, *(other for hop in chain for other in worse[hop])])
+                self.ledger.strike(Strike(tuple(hops), evidence, self._turn, True, symptom))
             self._judge_route(seen, legs[route], loads)
-        chance = max(self._judged[True] / max(self._judged.total(), 1), 0.01)
+        chance = max(sum(self._at_first.values()) / max(len(self._at_first), 1), 0.01)
         needed = math.log(RISK / len(self._hops)) / math.log(min(chance, 0.3))
         self.ledger.needed = max(FEWEST_STRIKES, math.ceil(needed))
         self._advanced = before[0] < len(self.loaded) < len(self._hops)
@@ -115,13 +125,15 @@ class SpreadTest:
         return any(map(self.ledger.convicted, self.ledger.against))
 
     def _proven_groups(self) -> set[Group]:
-        """Those that further load would show nothing of. Failed flows need all to compare."""
+        """Those that further load would show nothing of, nor of any leaf in them: a leaf that met
+        only its pod would share its partner's blame. Failed flows need all groups to compare."""
 
         def proven(leg: Leg) -> bool:
             return self.ledger.proven.issuperset([bundle(*leg), *hops_of(*leg)])
 
         groups = (group for group in self.plane.walk() if group.up and not self.failing)
-        return {group for group in groups if proven((group, True)) and proven((group, False))}
+        done = {group for group in groups if proven((group, True)) and proven((group, False))}
+        return {group for group in done if all(one in done for one in group.walk() if one.up)}
 
     def _progress(self) -> tuple[int, int, int]:
         strikes = sum(len(self.ledger.against[hop]) for hop in self.ledger.suspects)
@@ -168,7 +180,8 @@ class SpreadTest:
             limit = self.profile.limits.share_of_siblings * usual
             for hop in hops if usual >= (FULL / 2 if disturbed else FULL) else ():
                 fair = self._column[(hop.receiver if leg[1] else hop.sender).node] not in unfair
-                self._judged[share[hop] < limit] += fair and not disturbed
+                if fair and not disturbed:
+                    self._at_first.setdefault(hop, share[hop] < limit)
                 if share[hop] >= max(limit, FULL):
                     self.ledger.clear([hop])
                 elif fair and share[hop] < (UNUSED if disturbed else limit):
