@@ -38,6 +38,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.timeline
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.transport
 	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.triage_logs

@@ -1,3 +1,3 @@
 """Tests a GPU cluster's RDMA fabric and names the bad part."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
