@@ -8,11 +8,17 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 import yaml
 
+from fabricprobe.engine.acceptance import Acceptance
+from fabricprobe.engine.measure import measure
+from fabricprobe.engine.options import Options, open_target
+from fabricprobe.model.traffic import Flow
+from fabricprobe.planning import uplinks
+from fabricprobe.planning.rounds import Round
 from tests.lab.image import TENANT_PASSWORD
 from tests.support import ROOT, fabricprobe, wait_until
 
@@ -235,3 +241,15 @@ def test_an_installed_copy_runs_the_lab_acceptance(lab, tmp_path, installed, sou
         lab, tmp_path, hosts="node[1-2]", program=[installed(source)], cwd=tmp_path
     )
     assert (status, result["scope"]["links_loaded"]) == (0, 4)
+
+
+def test_the_flow_that_loads_spread_uplinks_runs_on_real_perftest(lab):
+    """The lab has no uplinks, so no run there would make this command."""
+    options = Options(hosts=[lab.host_range], ssh_config=lab.ssh_config, profile="lab")
+    with closing(Acceptance(open_target(options))) as run:
+        source, target = run.site.rails()[0].ports[:2]
+        planned, flow = Round(), Flow(uplinks.TOOL, source, target)
+        planned.add(flow)
+        planned.spread[flow] = 1
+        (reading,) = measure(run.site.visits, run.target.profile, planned, "Loading uplinks")
+    assert reading.value, reading
