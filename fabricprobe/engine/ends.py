@@ -33,10 +33,9 @@ def end_rows(
     loaded |= {end for end, row in measured.items() if row.send_gbps and row.receive_gbps}
     rows = []
     for end in [*wiring.seats, *sorted(wiring.judged - wiring.seats.keys())]:
-        module, seat = wiring.modules.get(end), wiring.seats.get(end)
-        link = topology.link_at.get(end)
-        peer = link.other(end) if link else None
+        module, peer, seat = wiring.modules.get(end), topology.peer(end), wiring.seats.get(end)
         values = _of_module(module) | _of_counters(totals.get(end))
+        link = topology.link_at.get(end)
         hardware, guid, card = _switch_port(link.gbps if link else 0), None, None
         if seat and seat.nic:
             values |= _of_flows(measured[end])

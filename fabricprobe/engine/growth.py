@@ -113,8 +113,9 @@ class Growth:
     ) -> None:
         """The readings also have its peer's counters, where those are known."""
         peer = self.wiring.topology.peer(end) or End("", "")
-        old, new = (r[peer].values.get("tx_errors") if peer in r else None for r in (before, after))
-        passed_on = None if old is None or new is None else new - old
+        old, new = before.get(peer), after.get(peer)
+        at_peer = counters.growth(old, new, {"tx_errors"}) if old and new else {}
+        passed_on = at_peer.get("tx_errors")
         counters.judge_growth(*end, before[end], after[end], allowed, check, passed_on)
         optics.judge_margin(end, before[end], after[end], self.limits, check)
 

@@ -1,5 +1,6 @@
 """The modules at both ends of the tested links. Those in switches are read where it matters."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from fabricprobe.engine.optics import HostOptics
@@ -41,9 +42,11 @@ class Modules:
 
     def watch(self, ends: Sequence[End], check: Check) -> None:
         """Reads those of switch ports that nothing suspects. In-band, only so many go at once."""
-        logins = self.wiring.target.inventory.switch_os
-        calls = max(1, -(-sum(end.node not in logins for end in ends) // MOST_MODULES))
-        for call in range(calls if ends else 0):  # each has some of every subnet
+        if not ends:
+            return
+        in_band = sum(end.node not in self.wiring.target.inventory.switch_os for end in ends)
+        calls = max(1, math.ceil(in_band / MOST_MODULES))
+        for call in range(calls):  # each has some of every subnet
             self._read(some := ends[call::calls], check)
             if self.wiring.modules.keys().isdisjoint(some):
                 break

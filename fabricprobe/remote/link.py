@@ -126,10 +126,12 @@ class Link:
             pipe.close()
 
     def _take(self, piece: bytes) -> None:
+        if self._deaf:
+            return
         try:
-            if piece and not self._deaf:
+            if piece:
                 self._read(piece)
-            elif not self._deaf:  # a line that a dropped connection has cut is left unread
+            else:  # a line that a dropped connection has cut is left unread
                 self._hang_up()
         except Exception as error:  # this thread serves every host
             self._deaf = True

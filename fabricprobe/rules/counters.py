@@ -1,5 +1,7 @@
 """Error counters are judged by their growth. Old errors do not fail a repaired part."""
 
+from collections.abc import Container
+
 from fabricprobe.model.result import Check, Evidence, Part
 from fabricprobe.probes.counters import Counters
 from fabricprobe.rules.links import SWAP, WIRE, at_port
@@ -50,9 +52,10 @@ def judge_totals(counters: Counters, check: Check, node: str = "") -> None:
         )
 
 
-def growth(before: Counters, after: Counters) -> dict[str, int]:
-    old = before.values
-    return {name: count - old[name] for name, count in after.values.items() if name in old}
+def growth(before: Counters, after: Counters, only: Container[str] | None = None) -> dict[str, int]:
+    old, new = before.values, after.values
+    wanted = new if only is None else only
+    return {name: new[name] - old[name] for name in new if name in wanted and name in old}
 
 
 def judge_growth(
@@ -65,8 +68,7 @@ def judge_growth(
     passed_on: int | None = None,
 ) -> None:
     """`passed_on` counts the frames that the far switch knew were bad as it sent them."""
-    old, new = before.values, after.values
-    physical = {name: new[name] - old[name] for name in new if name in PHYSICAL and name in old}
+    physical = growth(before, after, PHYSICAL)
     if any(count < 0 for count in physical.values()):
         check.skip(node, port, "its counters were reset during the run")
     else:
@@ -84,7 +86,7 @@ def judge_growth(
     elif grown.keys() <= BAD_FRAMES:  # a cut-through switch forwards a frame before it can check it
         if passed_on is not None and 2 * passed_on >= max(grown.values()):
             return
-        if passed_on is None and any(map(growth(before, after).get, CORRECTED)):
+        if passed_on is None and any(growth(before, after, CORRECTED).values()):
             symptom, parts = "damaged", ("switch",)
             says = f"got {max(grown.values()):,} frames that were damaged before its own link"
             action = "Look for receive errors on the switches: list them in the inventory."

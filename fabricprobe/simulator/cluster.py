@@ -205,7 +205,8 @@ class SimulatedCluster:
 
 
 def _flow_labels(step: Step) -> tuple[int, ...]:
-    wrapped = step.argv[3:4] == ("labelled",)  # a script passes its first argument on
-    given = " ".join(step.argv).partition(" --flow_label=")[2].partition(" ")[0]
-    labels = step.argv[4] if wrapped else given
+    if step.argv[3:4] == ("labelled",):  # a script passes its first argument on
+        labels = step.argv[4]
+    else:
+        labels = " ".join(step.argv).partition(" --flow_label=")[2].partition(" ")[0]
     return tuple(map(int, labels.split(","))) if labels else ()

@@ -51,6 +51,10 @@ def hops_of(group: Group, upward: bool) -> list[Hop]:
     return group.up if upward else [hop.reverse for hop in group.up]
 
 
+def upper_switch(hop: Hop, leg: Leg) -> str:
+    return (hop.receiver if leg[1] else hop.sender).node
+
+
 def chains(hops: list[Hop], leaves: set[str]) -> Iterator[list[Hop]]:
     """Hops that follow one another above the leaves: the slowest of them starves the rest."""
     left = list(hops)
@@ -81,7 +85,7 @@ def held_back_by(
     worse: dict[Hop, list[Hop]] = defaultdict(list)
     for route in routes:
         on_route = [
-            (leg, hop, column[(hop.receiver if leg[1] else hop.sender).node])
+            (leg, hop, column[upper_switch(hop, leg)])
             for leg in route
             for hop in hops_of(*leg)
             if hop in starved

@@ -19,6 +19,7 @@ from fabricprobe.engine.uplinks.legs import (
     hops_of,
     legs_of,
     short_columns,
+    upper_switch,
 )
 from fabricprobe.engine.uplinks.meter import GROSS, Load
 from fabricprobe.inventory.profile import Profile
@@ -179,7 +180,7 @@ class SpreadTest:
             usual = min(median_high(share[hop] for hop in hops), 1)
             limit = self.profile.limits.share_of_siblings * usual
             for hop in hops if usual >= (FULL / 2 if disturbed else FULL) else ():
-                fair = self._column[(hop.receiver if leg[1] else hop.sender).node] not in unfair
+                fair = self._column[upper_switch(hop, leg)] not in unfair
                 if fair and not disturbed:
                     self._at_first.setdefault(hop, share[hop] < limit)
                 if share[hop] >= max(limit, FULL):

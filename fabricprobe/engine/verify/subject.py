@@ -142,9 +142,14 @@ def _nearest(
 
 def _layers(ends: Collection[End], hosts: Collection[str], past: Past) -> Iterator[set[str]]:
     own = [one for end in ends for one in ([end] if end.port else past.ends_on.get(end.node, ()))]
-    queue = list(dict.fromkeys(e.node for e in (*own, *past.peers(own)) if e.node not in hosts))
-    for switch in queue:
-        past.rows(end for one in queue for end in past.ends_on.get(one, ()))  # in one query
-        peers = {peer.node for peer in past.peers(past.ends_on.get(switch, ()))}
-        queue += sorted(node for node in peers if node not in hosts and node not in queue)
-        yield peers
+    layer = list(dict.fromkeys(e.node for e in (*own, *past.peers(own)) if e.node not in hosts))
+    seen = {*hosts, *layer}
+    while layer:
+        past.rows(end for switch in layer for end in past.ends_on.get(switch, ()))  # in one query
+        further: list[str] = []
+        for switch in layer:
+            peers = {peer.node for peer in past.peers(past.ends_on.get(switch, ()))}
+            further += sorted(peers - seen)
+            seen |= peers
+            yield peers
+        layer = further
