@@ -17,3 +17,5 @@ def lab(guests):
     yield guests
     for cable in guests.cables.values():
         cable.share = 1
+    hung = [host for host in guests.hosts if "TX timeout" in guests.console(host)]
+    assert not hung, "QEMU's own network card has hung, which says nothing of the code under test"

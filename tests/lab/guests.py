@@ -8,6 +8,10 @@ from tests.lab import image
 from tests.lab.switch import Switch
 from tests.support import free_port, make_key, wait_until
 
+# QEMU drops the memory barriers of a guest that can have only one processor, so its devices may
+# miss a wake-up. With event_idx no other is ever sent, and the card is dead from then on.
+NO_LOST_WAKE_UPS = "-smp 1,maxcpus=2 -global virtio-device.event_idx=off"
+
 
 class Lab:
     def __init__(self, folder, nodes=4, rails=2):
@@ -58,13 +62,17 @@ class Lab:
 
     def booted(self, host):
         assert all(guest.poll() is None for guest in self.guests), "a guest stopped while booting"
-        console = self.folder / f"{host}.log"
-        return console.exists() and b"ready-for-logins" in console.read_bytes()
+        return "ready-for-logins" in self.console(host)
+
+    def console(self, host):
+        path = self.folder / f"{host}.log"
+        return path.read_text(errors="replace") if path.exists() else ""
 
     def qemu(self, number, host, port, initrd):
         argv = f"""
             setpriv --pdeathsig KILL
             qemu-system-x86_64 -M q35 -accel tcg -cpu max -m 384 -nodefaults -display none
+            {NO_LOST_WAKE_UPS}
             -no-reboot -serial file:{self.folder}/{host}.log
             -qmp unix:{self.folder}/{host}.qmp,server=on,wait=off
             -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap

@@ -19,7 +19,10 @@ for rail in $($box seq 0 $((rails - 1))); do
 done
 echo "0 65535" >/proc/sys/net/ipv4/ping_group_range  # 9p drops the capability on ping
 ulimit -l unlimited
-/usr/sbin/sshd -e && echo ready-for-logins
+/usr/sbin/sshd -e
+# It returns before it listens, and writes this file after.
+until [ -e /run/sshd.pid ]; do $box sleep 0.1; done
+echo ready-for-logins
 # Waiting, not sleeping, so that orphans are reaped.
 $box sleep 2147483647 &
 wait
