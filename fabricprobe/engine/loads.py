@@ -87,9 +87,10 @@ class Loads:
             elif not self.uplinks.covers(rail):
                 check.leave_out(UNKNOWN, "uplinks" in self.profile.require)
         self._investigate(check, rails, BANDWIDTH_TOOLS, self.pattern)
+        self._name_lately_dead(check)
 
     def latency(self, check: Check, slow_too: bool) -> None:
-        without = {*self._silent, *(() if slow_too else self.blamed("bandwidth"))}
+        without = {*self._silent, *self.retired, *(() if slow_too else self.blamed("bandwidth"))}
         problems = self._problems.values()
         stand_in = all("ib_write_lat" in p and "qperf" not in p for p in problems)
         tool = "qperf" if stand_in else "ib_write_lat"
@@ -100,6 +101,7 @@ class Loads:
         # Other people's traffic on an uplink would count as our ports' latency.
         rails = self.uplinks.apart(self._usable(check, [tool], without))
         self._investigate(check, rails, [tool], "ring")
+        self._name_lately_dead(check)
 
     def incast(self, check: Check, read_counters: Callable[[], dict[End, Counters]]) -> None:
         loads = self.investigations["bandwidth"]
@@ -130,6 +132,24 @@ class Loads:
         silent = self.blamed("ping") & self.blamed("rping")
         ports = (port for rail in self.rails for port in rail.ports)
         return [port for port in ports if port in silent and port.gid_index is not None]
+
+    def _name_lately_dead(self, check: Check) -> None:
+        """Where perftest's two ends meet over the rail itself, a link that has died since rping
+        only keeps it from starting, as a firewall would. Another rping tells the two apart."""
+        stuck = {
+            port
+            for case in self.investigations[check.name].cases
+            if any(port.host_address == port.address for port in case.untestable)
+            for port in case.rail.ports
+            if port.address
+        }
+        stuck -= self.blamed("rping") | self.blamed(check.name)
+        others = (port for rail in self.rails for port in rail.ports if port not in stuck)
+        again = Check("rping again")
+        if stuck:
+            self._ring(again, "rping", self.uplinks.apart(self._usable(again, ["rping"], others)))
+            check.findings += again.findings
+            self.retired |= self.blamed(again.name)
 
     def _ring(self, check: Check, tool: str, rails: Iterable[Rail]) -> None:
         self._investigate(check, [rail for rail in rails if len(rail.ports) > 1], [tool], "ring")
