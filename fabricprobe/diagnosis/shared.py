@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 
 from fabricprobe.diagnosis.cases import CAUSES, Case
+from fabricprobe.diagnosis.hops import ALL_UPLINKS
 from fabricprobe.diagnosis.serials import serial_of
 from fabricprobe.diagnosis.units import Units, on_wire
 from fabricprobe.inventory.hosts import fold, natural
@@ -33,11 +34,16 @@ def fold_shared(cases: list[Case], units: Units, judged: Collection[End]) -> Non
 
 
 def fold_paths(cases: list[Case]) -> None:
-    """Bad paths between good ports of one rail all ask for the same look at its uplinks."""
+    """Bad paths between good ports of one rail all ask for the same look at its uplinks, unless
+    those of a leaf on their way are known to be bad."""
+    bad = [case for case in cases if case.bad]
+    leaves = [case for case in bad if case.lead.place.endswith(f" {ALL_UPLINKS}")]
     first: dict[str, Case] = {}
-    for case in cases:
-        if case.bad and case.lead.suspects[0] == Suspect("switch"):
-            first.setdefault(case.lead.place.split()[-1], case).absorb([case])
+    for case in bad:
+        if case.lead.suspects[0] == Suspect("switch"):
+            crossed = (leaf for leaf in leaves if set(leaf.lead.rivals) & set(case.lead.rivals))
+            rail = case.lead.place.split()[-1]
+            (next(crossed, None) or first.setdefault(rail, case)).absorb([case])
 
 
 def _unexplained(case: Case) -> bool:

@@ -63,14 +63,18 @@ class Filler:
         self._free["send"][leaf].clear()
 
     def rings(
-        self, plane: Group, turn: int, barred: Collection[Group], proven: Collection[Group] = ()
+        self,
+        parents: Iterable[Group],
+        turn: int,
+        barred: Collection[Group],
+        proven: Collection[Group] = (),
     ) -> None:
-        """For routes that the switches choose: a ring across each tier, the highest first.
+        """For routes that the switches choose: a ring within each parent, while ports are left.
 
         Each `turn` gives a group another partner, so a slow link stands out from its partner's.
         Two groups that are both `proven` send each other nothing.
         """
-        for parent in plane.walk():
+        for parent in parents:
             for groups in self._circles([g for g in parent.children if g.up and g not in barred]):
                 for extra in range(min(len(groups) - 1, 3)):  # for what unequal groups leave over
                     shift = 1 + (turn + extra) % (len(groups) - 1)

@@ -248,3 +248,34 @@ def test_two_bad_uplinks_in_two_pods_do_not_blame_the_leaves_beside_them(seed):
 def test_a_leaf_that_meets_a_bad_uplink_in_every_round_is_not_blamed_for_it(routing):
     keys = SMALL | routing | {"tiers": 3, "pod_size": 3, "seed": 82}  # leaf04 is a pod of its own
     assert first_places(simulate(**keys, faults=[uplink(bandwidth=0.3)])) == [("leaf02", "11")]
+
+
+@pytest.mark.parametrize("leaf", [1, 2, 4])
+@pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[3]], ids=str)
+def test_a_leaf_that_no_large_packet_leaves_is_named_whichever_it_is(keys, leaf):
+    """The first leaf sends the flow that shows whether traffic keeps to the tables."""
+    faults = [uplink(leaf, port, mtu=1024) for port in range(9, 17)]
+    result = simulate(**SMALL | keys, faults=faults)
+    named = {(s.node, s.peer_node) for f in faults_of(result) for s in f.suspects[:1]}
+    assert result.verdict == "fault"
+    assert all(f"leaf{leaf:02}" in nodes for nodes in named)
+
+
+@pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[3]], ids=str)
+def test_two_leaves_that_exchange_no_large_packet_are_a_fault(keys):
+    faults = [uplink(1, port, mtu=1024) for port in range(9, 17)]
+    assert simulate(**SMALL | keys | {"nodes": 16}, faults=faults).verdict == "fault"
+
+
+@pytest.mark.parametrize("leaf", [1, 3])
+def test_paths_that_fail_across_a_bad_leaf_are_that_leafs_finding(leaf):
+    result = simulate(**SMALL, routing="adaptive", faults=[uplink(leaf, 9, bandwidth=0)])
+    assert [finding.place for finding in result.findings] == [f"leaf{leaf:02} uplinks"]
+
+
+@pytest.mark.parametrize("keys", [ROUTINGS[4], ROUTINGS[5] | {"tiers": 3, "pod_size": 2}], ids=str)
+def test_two_bad_uplinks_of_one_pod_do_not_blame_their_column_in_the_other(keys):
+    port = "swp11" if "fabric" in keys else 11
+    faults = [uplink(leaf, port, bandwidth=0.4, direction="receive") for leaf in (1, 2)]
+    result = simulate(**SMALL | keys, faults=faults)
+    assert sorted(first_places(result)) == [("leaf01", "11"), ("leaf02", "11")]

@@ -104,7 +104,7 @@ class Uplinks:
                 for hop in hops:
                     filler.through(hop, plane, lambda path, _: 0 if busy.isdisjoint(path) else None)
             elif hops:
-                filler.rings(plane, 0, [g for g in plane.walk() if g.carries_any(busy)])
+                filler.rings(plane.walk(), 0, [g for g in plane.walk() if g.carries_any(busy)])
 
     def owns(self, flow: Flow) -> bool:
         return flow in self._flows

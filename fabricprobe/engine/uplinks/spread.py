@@ -58,6 +58,7 @@ class SpreadTest:
         self._advanced = True
         self._at_first: dict[Hop, bool] = {}  # whether it was starved; later rounds favour those
         self._stale = 0
+        self._tried_alone = False
         self._foreign: dict[Leg, float] = defaultdict(float)
 
     def fill(self, filler: Filler) -> Collection[Hop]:
@@ -65,7 +66,8 @@ class SpreadTest:
         first = len(filler.spread)
         wanted = self._advanced or self.ledger.suspects or (self.failing and not self._convicted)
         if wanted and self._stale < 3 and self._turn < self.profile.traffic.uplink_rounds:
-            filler.rings(self.plane, self._turn, self._barred, self._proven_groups())
+            parents = [*self._pods_to_try_alone(), *self.plane.walk()]
+            filler.rings(dict.fromkeys(parents), self._turn, self._barred, self._proven_groups())
         self._flows = filler.spread[first:]
         self._turn += bool(self._flows)
         return self._hops if self._flows else ()
@@ -124,6 +126,20 @@ class SpreadTest:
     @property
     def _convicted(self) -> bool:
         return any(map(self.ledger.convicted, self.ledger.against))
+
+    def _pods_to_try_alone(self) -> list[Group]:
+        """Where leaves of several pods are about to be convicted in one column, those of one may
+        only be starved by the other's. A round within each pod tells which."""
+        if self._tried_alone or self._turn < self.ledger.needed - 1:
+            return []
+        suspects, pods = set(self.ledger.suspects), defaultdict(set)
+        for leaf in (self.routes.group_of[name] for name in self.plane.leaves):
+            for hop in leaf.up:
+                if leaf.parent and (hop in suspects or hop.reverse in suspects):
+                    pods[self._column[hop.receiver.node]].add(leaf.parent)
+        rivals = {pod for some in pods.values() if len(some) > 1 for pod in some}
+        self._tried_alone = bool(rivals)
+        return [group for group in self.plane.walk() if group in rivals]
 
     def _proven_groups(self) -> set[Group]:
         """Those that further load would show nothing of, nor of any leaf in them: a leaf that met

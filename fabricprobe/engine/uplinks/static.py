@@ -1,7 +1,7 @@
 """Tests a plane whose forwarding tables decide each flow's path."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from fabricprobe.diagnosis.findings import shown
 from fabricprobe.diagnosis.hops import HopLedger, Strike, Symptom
@@ -40,6 +40,7 @@ class StaticTest:
         self._lightly_loaded: set[Hop] = set()
         self._witness: Flow | None = None
         self._witnessed: set[Hop] = set()
+        self._lost_witnesses: list[set[str]] = []  # the switches that each should have crossed
 
     def fill(self, filler: Filler) -> Collection[Hop]:
         """Returns the hops whose byte counters must be read around the round."""
@@ -76,9 +77,8 @@ class StaticTest:
 
     def record(self, readings: Mapping[Flow, Reading], loads: Mapping[Hop, Load]) -> None:
         seconds = self.profile.traffic.seconds
-        if self._witness and (seen := readings.get(self._witness)) and seen.value:
-            load = loads.get(self._paths[self._witness][0])
-            self.followed = bool(load and load.gigabits >= FOLLOWED * seen.value * seconds)
+        if self._witness and (seen := readings.get(self._witness)):
+            self._hear_witness(seen, loads)
         if not self.followed:
             return
         self.barred = self.busy
@@ -121,16 +121,37 @@ class StaticTest:
 
     def _add_witness(self, filler: Filler) -> bool:
         """One leaf sends a single flow, to show whether it keeps to the tables."""
-        leaves = sorted(self.plane.leaves, key=lambda leaf: -len(self.routes.group_of[leaf].up))
-        for leaf in leaves:
-            for hop in self.routes.group_of[leaf].up:
-                untried = hop not in self._witnessed and len(self._witnessed) < MOST_TRIES
-                if untried and self._try(hop, filler, retest=False):
-                    self._witnessed.add(hop)
-                    self._witness = next(reversed(filler.paths))
-                    filler.silence(leaf)
-                    return True
+        if len(self._witnessed) >= MOST_TRIES:
+            return False
+
+        def promise(hop: Hop) -> tuple[bool, int, int]:
+            choices = len(self.routes.group_of[hop.sender.node].up)
+            return choices == 1, self._mishaps([hop]), -choices
+
+        hops = (hop for leaf in self.plane.leaves for hop in self.routes.group_of[leaf].up)
+        for hop in sorted(hops, key=promise):
+            if hop not in self._witnessed and self._try(hop, filler, retest=False):
+                self._witnessed.add(hop)
+                self._witness = next(reversed(filler.paths))
+                filler.silence(hop.sender.node)
+                return True
         return False
+
+    def _hear_witness(self, seen: Reading, loads: Mapping[Hop, Load]) -> None:
+        path = self._paths[seen.flow]
+        if seen.value:
+            load, sent = loads.get(path[0]), seen.value * self.profile.traffic.seconds
+            self.followed = bool(load and load.gigabits >= FOLLOWED * sent)
+        elif seen.failure:
+            self._lost_witnesses.append({end.node for hop in path for end in hop})
+            uplinks = sum(len(self.routes.group_of[leaf].up) for leaf in self.plane.leaves)
+            if len(self._witnessed) == min(MOST_TRIES, uplinks):
+                self.followed = False  # with no flow to go by, whole leaves can still be judged
+
+    def _mishaps(self, path: Iterable[Hop]) -> int:
+        """The next witness keeps away from the switches of those that were lost."""
+        switches = {end.node for hop in path for end in hop}
+        return sum(len(switches & lost) for lost in self._lost_witnesses)
 
     def _try(self, hop: Hop, filler: Filler, retest: bool) -> Path | None:
         ledger = self.ledger
@@ -138,6 +159,8 @@ class StaticTest:
         def cost(path: Path, flow: Flow) -> float | None:
             if not self.barred.isdisjoint(path):
                 return None
+            if self.followed is None and self._lost_witnesses:
+                return self._mishaps(path)
             others = [other for other in path if other != hop]
             if self._any_dead:  # a dead hop on the way back would stop this flow too
                 back = (other for other in self.routes.way_back(flow) if other not in self.loaded)
