@@ -126,6 +126,9 @@ def _port(case: Assessment, port: Port, readings: list[Reading]) -> Finding:
         )
     elif loopbacks:
         says += ", while its loopback is clean"
+    if port.switch and "cable" in parts and not any(r.flow.local for r in readings):
+        says += f". No flow could tell its link from the uplinks of {port.switch}"
+        action = f"If you can, first test it with another host under {port.switch}. {action}"
     return Finding(
         str(port),
         symptom,

@@ -15,6 +15,7 @@ class Ledger:
         self.proven: set[tuple[Port, Direction, str]] = set()
         self.measured: set[tuple[Port, str]] = set()
         self.met: Counter[tuple[Port, Port]] = Counter()
+        self.met_beyond: Counter[tuple[Port, str | None]] = Counter()  # under each other leaf
         self.retests: Counter[Port] = Counter()
         self.errors: dict[Port, list[Reading]] = defaultdict(list)
         self.loopbacks: dict[Port, list[Reading]] = defaultdict(list)
@@ -38,6 +39,9 @@ class Ledger:
             self.loopbacks[flow.source].append(reading)
             return
         self.met[flow.source, flow.target] += 1
+        if flow.source.switch != flow.target.switch:
+            self.met_beyond[flow.source, flow.target.switch] += 1
+            self.met_beyond[flow.target, flow.source.switch] += 1
         self.tried.add(flow)
         good = self.bar.passes(reading)
         if good:

@@ -30,7 +30,7 @@ def name_parts(
         case.weigh(units, limits)
     fold_shared(cases, units, topology.link_at if judged is None else judged)
     _yield_to_rivals(cases)
-    fold_paths(cases)
+    fold_paths(cases, topology)
     return [units.located(joined(case.findings)) for case in cases if case.findings]
 
 

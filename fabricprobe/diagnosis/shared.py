@@ -10,7 +10,7 @@ from fabricprobe.diagnosis.serials import serial_of
 from fabricprobe.diagnosis.units import Units, on_wire
 from fabricprobe.inventory.hosts import fold, natural
 from fabricprobe.model.result import Finding, Part, Suspect
-from fabricprobe.model.topology import End
+from fabricprobe.model.topology import End, Topology
 
 MOST_OF_THEM = 0.6
 NEIGHBOURS = 5  # ports; more than a split cable joins
@@ -33,17 +33,21 @@ def fold_shared(cases: list[Case], units: Units, judged: Collection[End]) -> Non
                     case.absorb(group, lead)
 
 
-def fold_paths(cases: list[Case]) -> None:
-    """Bad paths between good ports of one rail all ask for the same look at its uplinks, unless
-    those of a leaf on their way are known to be bad."""
+def fold_paths(cases: list[Case], topology: Topology) -> None:
+    """A bad path, or a leaf's uplinks as a whole, give way to what says more of the same flows."""
     bad = [case for case in cases if case.bad]
     leaves = [case for case in bad if case.lead.place.endswith(f" {ALL_UPLINKS}")]
+    dropping = {case.lead.suspects[0].node: case for case in bad if case.lead.symptom == "drops"}
     first: dict[str, Case] = {}
     for case in bad:
         if case.lead.suspects[0] == Suspect("switch"):
             crossed = (leaf for leaf in leaves if set(leaf.lead.rivals) & set(case.lead.rivals))
-            rail = case.lead.place.split()[-1]
+            rail = case.lead.place.split()[-1]  # all its paths ask for the same look at its uplinks
             (next(crossed, None) or first.setdefault(rail, case)).absorb([case])
+    for leaf in leaves:
+        above = (peer.node for end in leaf.lead.rivals if (peer := topology.peer(end)))
+        if switch := next(filter(dropping.__contains__, above), None):
+            dropping[switch].absorb([leaf])
 
 
 def _unexplained(case: Case) -> bool:
@@ -68,19 +72,23 @@ def _devices(cases: list[Case], units: Units, judged: Collection[End]) -> None:
         bad = [(end, case) for end, case in found if case.bad]
         pieces = {units.piece(end) for end, _ in bad}
         among = sum(len(total[node, kind]) for kind in {units.is_trunk(end) for end, _ in bad})
-        switch = node in units.topology.switches
         most = len(pieces) >= max(4, MOST_OF_THEM * among)
         if most or among == len(pieces) >= (3 if total[node, False] else 2):
-            first, ports = bad[0][1], sorted((end.port for end, _ in bad), key=natural)
-            lead = Finding(
-                node,
-                first.lead.symptom,
-                "fault",
-                f"{len(ports)} links of {node} are bad together: {', '.join(ports)}.",
-                SWITCH_ACTION if switch else HOST_ACTION,
-                (Suspect("switch" if switch else "host", node), Suspect("config", node)),
-            )
-            first.absorb((case for _, case in found), lead)
+            bad[0][1].absorb((case for _, case in found), _device(node, bad, units))
+
+
+def _device(node: str, bad: list[tuple[End, Case]], units: Units) -> Finding:
+    switches, ports = units.topology.switches, sorted((end.port for end, _ in bad), key=natural)
+    summary = f"{len(ports)} links of {node} are bad together: {', '.join(ports)}."
+    part: Part = "switch" if node in switches else "host"
+    suspects = [Suspect(part, node)]
+    on_every = set.intersection(*({end.node for end in case.lead.rivals} for _, case in bad))
+    if part == "switch" and (rivals := sorted((on_every - {node}).intersection(switches))):
+        summary += f" No flow could tell them from those of {rivals[0]}."
+        suspects.append(Suspect("switch", rivals[0]))
+    action = SWITCH_ACTION if part == "switch" else HOST_ACTION
+    symptom = bad[0][1].lead.symptom
+    return Finding(node, symptom, "fault", summary, action, (*suspects, Suspect("config", node)))
 
 
 def _unknown_leaves(cases: list[Case], units: Units) -> None:

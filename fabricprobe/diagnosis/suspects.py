@@ -36,7 +36,7 @@ def fewest_ports(
 
 
 class Partners:
-    """Best first: under the same leaf, not met before, and near in name."""
+    """Best first: under the same leaf or else a new one, not met before, and near in name."""
 
     def __init__(self, rail: Rail, ledger: Ledger, out: Collection[Port]) -> None:
         self._ports, self._ledger, self._out = rail.ports, ledger, out
@@ -64,8 +64,9 @@ class Partners:
                         yield other
 
     def _ranked(self, port: Port, way: Direction, others: Iterator[Port]) -> tuple[Port, ...]:
-        def rank(other: Port) -> tuple[bool, int]:
+        def rank(other: Port) -> tuple[bool, int, int]:
             pair = (port, other) if way == "send" else (other, port)
-            return other.switch != port.switch, self._ledger.met[pair]
+            beyond = self._ledger.met_beyond[port, other.switch]
+            return other.switch != port.switch, beyond, self._ledger.met[pair]
 
         return tuple(sorted(islice(others, PARTNER_SEARCH), key=rank)[:PARTNER_CHOICES])

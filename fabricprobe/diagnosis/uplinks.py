@@ -1,15 +1,19 @@
 """Puts the strikes against uplinks into words."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 
 from fabricprobe.diagnosis.blame import Trial, blame
 from fabricprobe.diagnosis.findings import MOST_EVIDENCE
 from fabricprobe.diagnosis.hops import ALL_UPLINKS, HopLedger, Strike
+from fabricprobe.inventory.hosts import fold
 from fabricprobe.model.result import Check, Finding, Suspect
-from fabricprobe.model.topology import End, Hop, Topology
+from fabricprobe.model.topology import Hop, Topology
 from fabricprobe.model.traffic import Flow, Reading
 
 NOISE = 1e-6  # the ledger has already ruled out chance
+MANY_LEAVES = 3  # that fail as a whole have a cause above them
 SAYS = {
     "slow": "carries less than its rate",
     "dead": "has a link, but carries no traffic",
@@ -30,21 +34,37 @@ def explain_uplinks(
     strikes = list(dict.fromkeys(strike for hop in convicted for strike in ledger.against[hop]))
     trials = [Trial(tuple(filter(ledger.convicted, strike.hops)), True) for strike in strikes]
     trials += [Trial((hop,), False) for hop in ledger.proven] * ledger.needed
-    for found in blame(trials, NOISE):
+    causes = blame(trials, NOISE)
+    named = (hop for found in causes for hop in found.rivals[0] if ledger.convicted(hop))
+    settled = ledger.proven.union(*((hop, hop.reverse) for hop in named))
+    whole: list[tuple[list[Hop], list[Strike]]] = []
+    for found in causes:
         own = sorted((strikes[index] for index in found.bad), key=_strongest_first)
         # A whole device's hops include those that no flow took.
         rivals = [list(filter(ledger.convicted, rival)) for rival in found.rivals]
         hops = [hop for rival in rivals for hop in rival]
         if any(end.port == ALL_UPLINKS for hop in hops for end in hop):
-            yield _all_uplinks(hops, own, topology, tier)
+            whole.append((hops, own))
         elif found.node and len({frozenset(hop) for hop in rivals[0]}) > 2:
             for link in dict.fromkeys(map(frozenset, rivals[0])):  # they are folded later
                 ways = [hop for hop in rivals[0] if set(hop) == link]
-                yield _link(
-                    ways, [s for hop in ways for s in ledger.against[hop]], tier, small_messages
-                )
+                against = [strike for hop in ways for strike in ledger.against[hop]]
+                others = _companions(against, settled)
+                yield _link(ways, others, against, tier, small_messages)
         else:
-            yield _link(hops, own, tier, small_messages)
+            others = _companions(own, settled)
+            yield _link(hops, others, own, tier, small_messages)
+    if len({switch for hops, _ in whole for switch in _switches(hops[:1])}) >= MANY_LEAVES:
+        hops = [hop for hops, _ in whole for hop in hops]
+        yield _all_uplinks(hops, [s for _, own in whole for s in own], topology, tier, True)
+    else:
+        yield from (_all_uplinks(hops, own, topology, tier, False) for hops, own in whole)
+
+
+def _companions(strikes: list[Strike], settled: Collection[Hop]) -> list[Hop]:
+    """If every flow also crossed some other unproven hop, those could be the bad ones instead."""
+    beside = [[hop for hop in s.hops if hop not in settled] for s in strikes if s.flow]
+    return [hop for hop, _ in Counter(chain(*beside)).most_common()] if all(beside) else []
 
 
 def explain_doubts(ledger: HopLedger, busy: Collection[Hop], unfinished: str, check: Check) -> None:
@@ -68,22 +88,21 @@ def explain_doubts(ledger: HopLedger, busy: Collection[Hop], unfinished: str, ch
 
 def _link(
     hops: list[Hop],
+    others: list[Hop],
     strikes: list[Strike],
     tier: Mapping[str, int],
     small_messages: Mapping[Flow, Reading],
 ) -> Finding:
-    links = list(
-        dict.fromkeys(min(hop, hop.reverse, key=lambda h: tier[h.sender.node]) for hop in hops)
-    )
+    upward = [min(h, h.reverse, key=lambda way: tier[way.sender.node]) for h in (*hops, *others)]
+    links = list(dict.fromkeys(upward))
     lower, upper = links[0]
     symptom = strikes[0].symptom
-    one_way = "" if len(hops) > len(links) else f" from {hops[0].sender.node}"
+    one_way = "" if len(hops) > len(set(upward[: len(hops)])) else f" from {hops[0].sender.node}"
     summary = f"The uplink from {lower} to {upper} {SAYS[symptom]}{one_way}."
     suspects = [Suspect("cable", *link.sender, *link.receiver) for link in links[:3]]
     action = RESEAT
     if len(links) > 1:
-        others = ", or ".join(map(str, links[1:]))
-        summary += f" No flow could tell it from {others}."
+        summary += f" No flow could tell it from {', or '.join(map(str, links[1:]))}."
         action = "Move one of these cables to spare ports, and test again to see which it is."
     elif symptom == "unused":
         suspects = [Suspect("config", *lower, *upper), Suspect("port", *lower, *upper)]
@@ -112,25 +131,30 @@ def _strongest_first(strike: Strike) -> tuple[bool, bool]:
     return not strike.counts, strike.symptom == "unused"
 
 
+def _switches(hops: list[Hop]) -> list[str]:
+    return list(dict.fromkeys(end.node for hop in hops for end in hop if end.node))
+
+
 def _all_uplinks(
-    hops: list[Hop], strikes: list[Strike], topology: Topology, tier: Mapping[str, int]
+    hops: list[Hop], strikes: list[Strike], topology: Topology, tier: Mapping[str, int], many: bool
 ) -> Finding:
-    switches = list(dict.fromkeys(end.node for hop in hops for end in hop if end.node))
-    rivals: list[End] = [
-        hop.sender
-        for switch in switches
-        for hop in topology.trunks(switch)
-        if tier[hop.receiver.node] > tier[switch]
-    ]
+    switches = _switches(hops)
+    trunks = (hop for switch in switches for hop in topology.trunks(switch))
+    up = [hop for hop in trunks if tier[hop.receiver.node] > tier[hop.sender.node]]
     how = "fail" if strikes[0].symptom == "dead" else "are slow"
+    where, suspects = " or ".join(switches), switches
+    action = "Compare the uplinks' MTU, routes and queue settings with those of a good switch."
+    if many:
+        where, suspects = fold(switches), list(dict.fromkeys(hop.receiver.node for hop in up))
+        action = f"Look at the switches above them all: {fold(suspects)}. {action}"
     return Finding(
         f"{switches[0]} {ALL_UPLINKS}",
         strikes[0].symptom,
         "fault",
-        f"Flows between good ports {how} across the uplinks of {' or '.join(switches)}, and no"
-        " counter singles one out.",
-        "Compare the uplinks' MTU, routes and queue settings with those of a good switch.",
-        (*(Suspect("switch", switch) for switch in switches[:2]), Suspect("config", switches[0])),
+        f"Flows between good ports {how} across the uplinks of {where}, and no counter singles"
+        " one out.",
+        action,
+        (*(Suspect("switch", switch) for switch in suspects[:2]), Suspect("config", suspects[0])),
         tuple(item for strike in strikes for item in strike.evidence)[:MOST_EVIDENCE],
-        tuple(rivals),
+        tuple(hop.sender for hop in up),
     )

@@ -23,6 +23,14 @@ def uplink(leaf=2, port=11, **effect):
     return {"part": "cable", "node": f"leaf{leaf:02}", "port": port, **effect}
 
 
+def all_uplinks(leaf, **effect):
+    return [uplink(leaf, port, **effect) for port in range(9, 17)]
+
+
+def of_spine(number, ports, **effect):
+    return [{"part": "cable", "node": f"spine{number:02}", "port": p, **effect} for p in ports]
+
+
 def faults_of(result):
     return [finding for finding in result.findings if finding.severity == "fault"]
 
@@ -254,7 +262,7 @@ def test_a_leaf_that_meets_a_bad_uplink_in_every_round_is_not_blamed_for_it(rout
 @pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[3]], ids=str)
 def test_a_leaf_that_no_large_packet_leaves_is_named_whichever_it_is(keys, leaf):
     """The first leaf sends the flow that shows whether traffic keeps to the tables."""
-    faults = [uplink(leaf, port, mtu=1024) for port in range(9, 17)]
+    faults = all_uplinks(leaf, mtu=1024)
     result = simulate(**SMALL | keys, faults=faults)
     named = {(s.node, s.peer_node) for f in faults_of(result) for s in f.suspects[:1]}
     assert result.verdict == "fault"
@@ -263,7 +271,7 @@ def test_a_leaf_that_no_large_packet_leaves_is_named_whichever_it_is(keys, leaf)
 
 @pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[3]], ids=str)
 def test_two_leaves_that_exchange_no_large_packet_are_a_fault(keys):
-    faults = [uplink(1, port, mtu=1024) for port in range(9, 17)]
+    faults = all_uplinks(1, mtu=1024)
     assert simulate(**SMALL | keys | {"nodes": 16}, faults=faults).verdict == "fault"
 
 
@@ -279,3 +287,53 @@ def test_two_bad_uplinks_of_one_pod_do_not_blame_their_column_in_the_other(keys)
     faults = [uplink(leaf, port, bandwidth=0.4, direction="receive") for leaf in (1, 2)]
     result = simulate(**SMALL | keys, faults=faults)
     assert sorted(first_places(result)) == [("leaf01", "11"), ("leaf02", "11")]
+
+
+def test_a_slow_leaf_is_a_fault_though_its_pod_is_more_than_half_full():
+    result = simulate(**SMALL | ROUTINGS[4], faults=all_uplinks(1, bandwidth=0.3))
+    assert [finding.id for finding in faults_of(result)] == ["leaf01:uplinks:slow"]
+
+
+@every_routing
+@pytest.mark.parametrize("share", [0, 0.05])
+def test_a_port_alone_under_its_leaf_is_not_blamed_for_its_partners_leaf(keys, share):
+    names = (f"swp{port}" if "fabric" in keys else port for port in range(9, 17))
+    faults = [uplink(2, name, bandwidth=share) for name in names]
+    result = simulate(**SMALL | keys | {"nodes": 17}, faults=faults)
+    assert result.verdict == "fault"
+    assert "gpu0017" not in {finding.suspects[0].node for finding in result.findings}
+
+
+def test_a_port_alone_under_its_leaf_says_that_the_uplinks_may_be_the_cause():
+    (finding,) = simulate(**SMALL | {"nodes": 17}, faults=all_uplinks(3, bandwidth=0.3)).findings
+    assert "No flow could tell its link from the uplinks of leaf03" in finding.summary
+    (finding,) = simulate(**SMALL, faults=[fault(17, 0, bandwidth=0.3)]).findings
+    assert "uplinks" not in finding.summary
+
+
+@pytest.mark.parametrize("leaf", [1, 2])
+def test_of_two_leaves_that_no_flow_tells_apart_both_are_listed(leaf):
+    faults = all_uplinks(leaf, bandwidth=0.3, direction="receive")
+    (finding,) = simulate(**SMALL | {"nodes": 16}, faults=faults).findings
+    assert {suspect.node for suspect in finding.suspects[:2]} == {"leaf01", "leaf02"}
+
+
+def test_an_uplink_that_only_met_unproven_ones_lists_them_too():
+    faults = [uplink(1, port, bandwidth=0.3, direction="send") for port in range(9, 13)]
+    shape = {"nodes": 16, "spines": 2, "oversubscription": 2, "tables": "minhop"}
+    result = simulate(**SMALL | shape, faults=faults)
+    assert result.verdict == "fault"
+    assert all("leaf01" in {s.node for s in finding.suspects} for finding in faults_of(result))
+
+
+def test_many_leaves_that_fail_as_a_whole_point_at_their_spines():
+    faults = of_spine(1, range(1, 25), bandwidth=0, direction="send")
+    shape = {"nodes": 48, "spines": 2, "routing": "adaptive"}
+    (finding,) = faults_of(simulate(**SMALL | shape, faults=faults))
+    assert [suspect.node for suspect in finding.suspects[:2]] == ["spine01", "spine02"]
+
+
+def test_leaves_that_fail_across_a_spine_that_drops_are_that_spines_finding():
+    shape = {"nodes": 24, "spines": 4, "routing": "adaptive"}
+    (finding,) = faults_of(simulate(**SMALL | shape, faults=of_spine(2, [1, 2, 3], mtu=1024)))
+    assert finding.suspects[0].node == "spine02"

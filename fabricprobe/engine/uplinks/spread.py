@@ -102,6 +102,12 @@ class SpreadTest:
         for leg in dict.fromkeys(leg for route in legs.values() for leg in route):
             starved |= self._compare(leg, share, unfair[leg], leg in disturbed)
         worse = held_back_by(legs.values(), starved, share, self._column)
+        fast = {
+            leg
+            for route, seen in by_route.items()
+            if _kept_up(seen, legs[route])
+            for leg in legs[route]
+        }
         for route, seen in by_route.items():
             on_route = [hop for leg in legs[route] for hop in hops_of(*leg) if hop in starved]
             for chain in chains(on_route, set(route)):
@@ -111,7 +117,7 @@ class SpreadTest:
                 evidence = tuple(starved[hop] for hop in chain)
                 hops = dict.fromkeys([*chain, *(other for hop in chain for other in worse[hop])])
                 self.ledger.strike(Strike(tuple(hops), evidence, self._turn, True, symptom))
-            self._judge_route(seen, legs[route], loads)
+            self._judge_route(seen, legs[route], loads, fast)
         chance = max(sum(self._at_first.values()) / max(len(self._at_first), 1), 0.01)
         needed = math.log(RISK / len(self._hops)) / math.log(min(chance, 0.3))
         self.ledger.needed = max(FEWEST_STRIKES, math.ceil(needed))
@@ -212,8 +218,12 @@ class SpreadTest:
         readings: list[Reading],
         legs: list[Leg],
         loads: Mapping[Hop, Load],
+        fast: Collection[Leg],
     ) -> None:
-        """All of a group's uplinks stand as one hop, for faults that no counter singles out."""
+        """All of a group's uplinks stand as one hop, for faults that no counter singles out.
+
+        The `fast` legs carried some other route at its rate just now, so they were not too full.
+        """
         flow = readings[0].flow
         failed = [reading for reading in readings if reading.failure]
         rail_of = self.routes.rail_of
@@ -221,20 +231,31 @@ class SpreadTest:
         if across and flow.source.gid_index is not None:
             self.unrouted = True
             return
-        limit = FULL * min(flow.gbps, *(group.gbps for group, _ in legs))
         bundles = tuple(bundle(*leg) for leg in legs)
         for leg in bundles if failed else ():
             self.failing[leg].add(self._turn)
         dead = 3 * len(failed) >= len(readings)
-        if not dead and median(reading.value or 0 for reading in readings) >= limit:
+        if not dead and _kept_up(readings, legs):
             self.ledger.clear(bundles if not failed else ())
             return
-        moved = [[loads[h].gigabits for h in hops_of(*leg) if h in loads] for leg in legs]
+        moved = {
+            leg: [loads[h].gigabits for h in hops_of(*leg) if h in loads]
+            for leg in legs
+            if leg not in fast
+        }
         # Uplinks that were full, with our traffic or another's, held nothing back.
         quiet = dead or all(
             gigabits and sum(gigabits) < FULL * group.gbps * self.profile.traffic.seconds
-            for gigabits, (group, _) in zip(moved, legs, strict=True)
+            for (group, _), gigabits in moved.items()
         )
         worst = min(readings, key=lambda reading: reading.value or 0)
-        evidence = (shown(worst, limit),)
+        evidence = (shown(worst, _limit(flow, legs)),)
         self.ledger.strike(Strike(bundles, evidence, self._turn, quiet, "dead" if dead else "slow"))
+
+
+def _limit(flow: Flow, legs: list[Leg]) -> float:
+    return FULL * min(flow.gbps, *(group.gbps for group, _ in legs))
+
+
+def _kept_up(readings: list[Reading], legs: list[Leg]) -> bool:
+    return median(reading.value or 0 for reading in readings) >= _limit(readings[0].flow, legs)
