@@ -337,3 +337,13 @@ def test_leaves_that_fail_across_a_spine_that_drops_are_that_spines_finding():
     shape = {"nodes": 24, "spines": 4, "routing": "adaptive"}
     (finding,) = faults_of(simulate(**SMALL | shape, faults=of_spine(2, [1, 2, 3], mtu=1024)))
     assert finding.suspects[0].node == "spine02"
+
+
+@pytest.mark.parametrize("tables", ["ftree", "minhop"])
+@pytest.mark.parametrize("leaf", [1, 2])
+def test_a_dead_uplink_on_the_first_ports_way_back_is_the_one_finding(tables, leaf):
+    shape = {"nodes": 16, "spines": 4, "tables": tables}
+    result = simulate(**SMALL | shape, faults=[uplink(leaf, 9, bandwidth=0)])
+    (finding,) = faults_of(result)
+    assert (f"leaf{leaf:02}", "9") in {(s.node, s.port) for s in finding.suspects}
+    assert {row.routing for row in result.uplinks} == {"static"}
