@@ -1,13 +1,13 @@
 """What the flows across uplinks have proven, and what they hold against each hop."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from fabricprobe.model.result import Evidence
 from fabricprobe.model.topology import Hop
-from fabricprobe.model.traffic import Flow
+from fabricprobe.model.traffic import Flow, Port
 
 Symptom = Literal["slow", "dead", "unused"]
 ALL_UPLINKS = "uplinks"  # in place of a port, for all those of a leaf or a pod
@@ -42,6 +42,13 @@ class HopLedger:
         for hop in strike.hops:
             if hop not in self.proven:
                 self.against[hop].append(strike)
+
+    def withdraw(self, ports: Collection[Port]) -> None:
+        def stands(strike: Strike) -> bool:
+            return not strike.flow or all(port not in ports for port, _ in strike.flow.ends)
+
+        kept = ((hop, list(filter(stands, strikes))) for hop, strikes in self.against.items())
+        self.against = defaultdict(list, {hop: strikes for hop, strikes in kept if strikes})
 
     def convicted(self, hop: Hop) -> bool:
         strikes = self.against.get(hop)

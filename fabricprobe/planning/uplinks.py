@@ -59,10 +59,11 @@ class Filler:
         for flow in flows:
             self._sharing[self.routes.leaf_of[flow.source]].append(flow.source)
 
-    def put_last(self, source: Port) -> None:
-        free = self._free["send"][self.routes.leaf_of[source]]
-        if source in free:
-            free[source] = free.pop(source)
+    def put_last(self, sources: Iterable[Port]) -> None:
+        for source in sources:
+            free = self._free["send"][self.routes.leaf_of[source]]
+            if source in free:
+                free[source] = free.pop(source)
 
     def silence(self, leaf: str) -> None:
         self._free["send"][leaf].clear()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import PROFILE, Tampered, fault, simulate, three_bad_ports
+from tests.support import PROFILE, Tampered, blamed, fault, places, simulate, three_bad_ports
 
 SMALL = {"nodes": 32, "rails": 1, "leaf_size": 8, "spines": 8}
 ROUTINGS = [
@@ -347,3 +347,31 @@ def test_a_dead_uplink_on_the_first_ports_way_back_is_the_one_finding(tables, le
     (finding,) = faults_of(result)
     assert (f"leaf{leaf:02}", "9") in {(s.node, s.port) for s in finding.suspects}
     assert {row.routing for row in result.uplinks} == {"static"}
+
+
+@pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[2]], ids=str)
+def test_reads_across_static_uplinks_stand_in_for_the_ring_of_reads(keys):
+    ends = set()
+
+    def note(output):
+        step = output.step
+        if step.tool == "ib_read_bw" and step.server:
+            ends.update([(step.host, "receive"), (step.server.host, "send")])
+        return output
+
+    result = simulate(**SMALL | keys, outliers=0, wrap=lambda cluster: Tampered(cluster, note))
+    assert (result.verdict, len(ends)) == ("pass", 2 * SMALL["nodes"])
+    assert result.timing.rounds == 3
+
+
+@every_routing
+@pytest.mark.parametrize("node", [1, 12, 32])
+@pytest.mark.parametrize(
+    "effect",
+    [{"bandwidth": 0}, *({"bandwidth": 0.5, "direction": way} for way in ("send", "receive"))],
+    ids=str,
+)
+def test_a_card_that_fails_only_reads_is_not_taken_for_an_uplink(keys, node, effect):
+    faults = [fault(node, 0, "card", reads_only=True, **effect)]
+    result = simulate(**SMALL | keys, faults=faults)
+    assert (result.verdict, blamed(result), result.untested) == ("fault", places(faults), [])

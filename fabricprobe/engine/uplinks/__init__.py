@@ -49,6 +49,11 @@ class Uplinks:
         self._watched: list[Hop] = []
         self._flows: set[Flow] = set()
 
+    @property
+    def static(self) -> bool:
+        """Whether there are uplinks to load, and nothing shows that any ignores the tables."""
+        return bool(self.tests) and all(isinstance(t, StaticTest) for t in self.tests.values())
+
     def covers(self, rail: Rail) -> bool:
         """Whether the ways between the rail's leaves are tested here, so no ring need cross."""
         planes = {self.routes.plane_of(port) for port in rail.ports}
@@ -127,6 +132,11 @@ class Uplinks:
         ledgers = (test.ledger for test in self.tests.values())
         last = (x.against[hop][-1] for x in ledgers for hop in x.against if x.convicted(hop))
         return [strike.flow for strike in last if strike.flow and strike.symptom == "dead"]
+
+    def excuse(self, bad_ports: Collection[Port]) -> None:
+        """A flow says nothing of its uplinks if one of its ports was found bad afterwards."""
+        for test in self.tests.values():
+            test.ledger.withdraw(bad_ports)
 
     def explain(
         self, check: Check, unfinished: str, small_messages: Mapping[Flow, Reading]

@@ -8,7 +8,7 @@ from fabricprobe.diagnosis.hops import HopLedger, Strike, Symptom
 from fabricprobe.engine.uplinks.meter import GROSS, Load
 from fabricprobe.inventory.profile import Profile
 from fabricprobe.model.topology import Hop
-from fabricprobe.model.traffic import Flow, Reading
+from fabricprobe.model.traffic import Flow, Port, Reading
 from fabricprobe.planning.routes import Group, Path, Routes
 from fabricprobe.planning.uplinks import Filler
 
@@ -35,16 +35,20 @@ class StaticTest:
         self._aimed: set[Hop] = set()
         self._met: set[Flow] = set()
         self._paths: dict[Flow, Path] = {}
+        self._senders: list[Port] = []
         self._retests: set[Flow] = set()
         self._shared: set[Flow] = set()
         self._lightly_loaded: set[Hop] = set()
         self._witness: Flow | None = None
         self._witnessed: set[Hop] = set()
-        self._lost_witnesses: dict[Flow, set[str]] = {}  # and the switches that each should cross
+        self._lost_witnesses: list[set[str]] = []  # the switches that each should have crossed
 
     def fill(self, filler: Filler) -> Collection[Hop]:
         """Returns the hops whose byte counters must be read around the round."""
         ledger, first = self.ledger, len(filler.paths)
+        # So each port gets to send, and the way back, which is the source's, changes too.
+        self._senders += (flow.source for flow in self._paths)
+        filler.put_last(self._senders)
         self._witness, self._paths = None, {}
         self._turn += 1
         if self.followed is None and not self._add_witness(filler):
@@ -128,10 +132,6 @@ class StaticTest:
             choices = len(self.routes.group_of[hop.sender.node].up)
             return choices == 1, self._mishaps([hop]), -choices
 
-        for (
-            lost
-        ) in self._lost_witnesses:  # the way back, which may be the dead one, is the source's
-            filler.put_last(lost.source)
         hops = (hop for leaf in self.plane.leaves for hop in self.routes.group_of[leaf].up)
         for hop in sorted(hops, key=promise):
             if hop not in self._witnessed and self._try(hop, filler, retest=False):
@@ -147,7 +147,7 @@ class StaticTest:
             load, sent = loads.get(path[0]), seen.value * self.profile.traffic.seconds
             self.followed = bool(load and load.gigabits >= FOLLOWED * sent)
         elif seen.failure:
-            self._lost_witnesses[seen.flow] = {end.node for hop in path for end in hop}
+            self._lost_witnesses.append({end.node for hop in path for end in hop})
             uplinks = sum(len(self.routes.group_of[leaf].up) for leaf in self.plane.leaves)
             if len(self._witnessed) == min(MOST_TRIES, uplinks):
                 self.followed = False  # with no flow to go by, whole leaves can still be judged
@@ -155,7 +155,7 @@ class StaticTest:
     def _mishaps(self, path: Iterable[Hop]) -> int:
         """The next witness keeps away from the switches of those that were lost."""
         switches = {end.node for hop in path for end in hop}
-        return sum(len(switches & lost) for lost in self._lost_witnesses.values())
+        return sum(len(switches & lost) for lost in self._lost_witnesses)
 
     def _try(self, hop: Hop, filler: Filler, retest: bool) -> Path | None:
         ledger = self.ledger
