@@ -12,10 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 FIRST_SEED = 7000  # clear of the seeds used in development
+HEALTHY_SEEDS = 15  # noise decides how many rounds such a run takes, so it gives their median
 FABRIC = ("Covering with ib_write_bw", "Covering with ib_read_bw", "Covering gently", "Retesting (")
 FABRIC += ("Testing loopbacks", "Loading uplinks", "Loading doubtful links")
 RUNS = [
@@ -60,8 +60,11 @@ def watch(log: Path) -> None:
         log.write_text(json.dumps(visits))
 
 
-def measure(nodes: int, bad: int, command: str, fabric: str, folder: Path) -> Iterator[str]:
-    log, planted = folder / "visits.json", scenario(folder, nodes, fabric, bad)
+def measure(
+    nodes: int, bad: int, command: str, fabric: str, folder: Path, seed: int
+) -> tuple[float, list[str]]:
+    """The whole time, and the lines to print."""
+    log, planted = folder / "visits.json", scenario(folder, nodes, fabric, bad, seed)
     argv = [sys.executable, "-m", __spec__.name, "--watch", log, *command.split()]
     argv += ["--simulate", planted, "--state", folder, "--out", folder]
     started = time.monotonic()
@@ -74,13 +77,13 @@ def measure(nodes: int, bad: int, command: str, fabric: str, folder: Path) -> It
     # With the readings of the switches between the rounds; no fault here needs a soak.
     rounds_s = rounds[-1][1] - rounds[0][0]
     whole_s = tool_s + controller_s
-    yield (
+    row = (
         f"| `{command}` | {nodes:,} | {fabric} | {bad} | {len(visits)} | {tool_s:.1f} s"
         f" | {controller_s:.1f} s | {whole_s:.1f} s | {traffic_s} s"
         f" | {rounds_s / traffic_s:.2f} | {whole_s / traffic_s:.1f} |"
     )
-    if "--visits" in sys.argv:
-        yield from (f"  {start:6.2f} to {end:6.2f} s  {title}" for title, start, end in visits)
+    each = [f"  {start:6.2f} to {end:6.2f} s  {title}" for title, start, end in visits]
+    return whole_s, [row, *(each if "--visits" in sys.argv else [])]
 
 
 def main() -> None:
@@ -90,8 +93,14 @@ def main() -> None:
     )
     for nodes, bad, command in RUNS:
         for fabric in ("infiniband", "roce"):
-            with tempfile.TemporaryDirectory() as folder:
-                print(*measure(nodes, bad, command, fabric, Path(folder)), sep="\n", flush=True)
+            runs = []
+            for seed in range(FIRST_SEED, FIRST_SEED + (1 if bad else HEALTHY_SEEDS)):
+                with tempfile.TemporaryDirectory() as folder:
+                    runs.append(measure(nodes, bad, command, fabric, Path(folder), seed))
+            runs.sort()
+            print(*runs[len(runs) // 2][1], sep="\n", flush=True)
+            if runs[1:]:
+                print(f"  the median of {len(runs)}, from {runs[0][0]:.1f} to {runs[-1][0]:.1f} s")
 
 
 def print_costs() -> None:

@@ -47,10 +47,12 @@ class RealCluster:
         self._closed = threading.Event()
         allow_open_files()
         # Each beat and each read waits this long for a thread that computes; the default is 5 ms.
+        self._usual_interval_s = sys.getswitchinterval()
         sys.setswitchinterval(0.0005)
         threading.Thread(target=self._beat, daemon=True).start()
 
     def run(self, steps: Sequence[Step]) -> Iterator[Output]:
+        steps = list(dict.fromkeys(steps))  # each ends once, however often it is listed
         ended: deque[Output] = deque()
         self._ended |= dict.fromkeys(steps, ended)
         try:
@@ -83,6 +85,7 @@ class RealCluster:
             link.ended.wait(max(0, deadline - time.monotonic()))
         for link in self._links.values():
             link.close()
+        sys.setswitchinterval(self._usual_interval_s)
 
     def _wait(self) -> None:
         """Blocks only when no lane has anything left to read."""

@@ -10,13 +10,16 @@ from functools import cache
 from typing import IO
 
 Take = Callable[[bytes], None]  # is given each piece that arrives, and then an empty one
+_STARTING = threading.Lock()  # logins come together, and `cache` would let each start a thread
 
 
 class Pumped:
     """Both ends of a child process. No call waits, and any thread may make it."""
 
     def __init__(self, into: IO[bytes], out_of: IO[bytes]) -> None:
-        self._input, self._output, self._selector = into, out_of, _selector()
+        self._input, self._output = into, out_of
+        with _STARTING:
+            self._selector = _selector()
         self._unsent, self._lock = bytearray(), threading.RLock()
         self._watched: set[IO[bytes]] = set()
         for file in (into, out_of):

@@ -1,6 +1,7 @@
 """Many hosts on one thread, through the local transport."""
 
 import queue
+import subprocess
 import sys
 import threading
 import time
@@ -57,3 +58,25 @@ def test_hosts_are_kept_while_the_controller_computes():
         while time.monotonic() < until:
             pass
         assert echoes(cluster, "ab") == first == {"a": "a\n", "b": "b\n"}
+
+
+def test_logins_that_come_together_start_one_thread():
+    """In a new process, which has none yet, and with a selector that is slow to make."""
+    program = """
+import selectors, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from fabricprobe.remote.pipes import ProcessPipe
+make = selectors.DefaultSelector
+selectors.DefaultSelector = lambda: time.sleep(0.2) or make()
+with ThreadPoolExecutor(4) as pool:
+    pipes = list(pool.map(ProcessPipe, [["true"]] * 4))
+print(sum("_pump" in thread.name for thread in threading.enumerate()))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "1\n", done.stderr
+
+
+def test_a_step_that_is_listed_twice_runs_once():
+    with closing(RealCluster(local, TOOLS, PROFILE.deadlines)) as cluster:
+        outputs = cluster.run([Step("a", "echo", ("echo", "once"), 20)] * 2)
+        assert [output.stdout for output in outputs] == ["once\n"]

@@ -94,3 +94,15 @@ def held_back_by(
             if leg != other_leg and own == theirs and share[other] < FAR_WORSE * share[hop]:
                 worse[hop].append(other)
     return worse
+
+
+def rival_pods(plane: Group, suspects: Container[Hop], column: Mapping[str, str]) -> list[Group]:
+    """Where leaves of several pods are in doubt in one column, those of one may only be starved
+    by another's. A round within each pod tells which."""
+    pods: dict[str, set[Group | None]] = defaultdict(set)
+    for leaf in (group for group in plane.walk() if not group.children):
+        for hop in leaf.up:
+            if hop in suspects or hop.reverse in suspects:
+                pods[column[hop.receiver.node]].add(leaf.parent)
+    rivals = {pod for some in pods.values() if len(some) > 1 for pod in some}
+    return [group for group in plane.walk() if group in rivals]

@@ -18,6 +18,7 @@ from fabricprobe.engine.uplinks.legs import (
     held_back_by,
     hops_of,
     legs_of,
+    rival_pods,
     short_columns,
     upper_switch,
 )
@@ -134,18 +135,12 @@ class SpreadTest:
         return any(map(self.ledger.convicted, self.ledger.against))
 
     def _pods_to_try_alone(self) -> list[Group]:
-        """Where leaves of several pods are about to be convicted in one column, those of one may
-        only be starved by the other's. A round within each pod tells which."""
+        """Once, in the last round before a conviction."""
         if self._tried_alone or self._turn < self.ledger.needed - 1:
             return []
-        suspects, pods = set(self.ledger.suspects), defaultdict(set)
-        for leaf in (self.routes.group_of[name] for name in self.plane.leaves):
-            for hop in leaf.up:
-                if leaf.parent and (hop in suspects or hop.reverse in suspects):
-                    pods[self._column[hop.receiver.node]].add(leaf.parent)
-        rivals = {pod for some in pods.values() if len(some) > 1 for pod in some}
-        self._tried_alone = bool(rivals)
-        return [group for group in self.plane.walk() if group in rivals]
+        pods = rival_pods(self.plane, set(self.ledger.suspects), self._column)
+        self._tried_alone = bool(pods)
+        return pods
 
     def _proven_groups(self) -> set[Group]:
         """Those that further load would show nothing of, nor of any leaf in them: a leaf that met

@@ -1,11 +1,12 @@
 """Tests a plane whose forwarding tables decide each flow's path."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from fabricprobe.diagnosis.findings import shown
 from fabricprobe.diagnosis.hops import HopLedger, Strike, Symptom
 from fabricprobe.engine.uplinks.meter import GROSS, Load
+from fabricprobe.engine.uplinks.witness import Witnesses
 from fabricprobe.inventory.profile import Profile
 from fabricprobe.model.topology import Hop
 from fabricprobe.model.traffic import Flow, Port, Reading
@@ -15,7 +16,6 @@ from fabricprobe.planning.uplinks import Filler
 STRIKES = 2  # retests, on top of the flow that raised the doubt
 MOST_TRIES = 6
 FULL_RATE_ROUNDS = 3  # after these, a few ports under many uplinks each load several at once
-FOLLOWED = 0.7  # of a flow, on the hop that the tables name; two adaptive uplinks would get half
 
 
 class StaticTest:
@@ -27,7 +27,6 @@ class StaticTest:
         self.barred = {way for g in shared for hop in g.up for way in (hop, hop.reverse)}
         self.ledger = HopLedger(STRIKES)
         self.loaded: set[Hop] = set()
-        self.followed: bool | None = None  # whether traffic obeys the tables
         self._hops = routes.hops(plane)
         self._turn = 0
         self._any_dead = False
@@ -40,8 +39,12 @@ class StaticTest:
         self._shared: set[Flow] = set()
         self._lightly_loaded: set[Hop] = set()
         self._witness: Flow | None = None
-        self._witnessed: set[Hop] = set()
-        self._lost_witnesses: list[set[str]] = []  # the switches that each should have crossed
+        self._witnesses = Witnesses(routes, plane, profile.traffic.seconds)
+
+    @property
+    def followed(self) -> bool | None:
+        """Whether traffic obeys the tables."""
+        return self._witnesses.followed
 
     def fill(self, filler: Filler) -> Collection[Hop]:
         """Returns the hops whose byte counters must be read around the round."""
@@ -82,8 +85,9 @@ class StaticTest:
     def record(self, readings: Mapping[Flow, Reading], loads: Mapping[Hop, Load]) -> None:
         seconds = self.profile.traffic.seconds
         if self._witness and (seen := readings.get(self._witness)):
-            self._hear_witness(seen, loads)
-        if not self.followed:
+            self._witnesses.hear(seen, self._paths[seen.flow], loads)
+        if not self.followed:  # the round showed nothing of any hop
+            self._turn, self._tries = 0, Counter()
             return
         self.barred = self.busy
         ran = [(readings[flow], path) for flow, path in self._paths.items() if flow in readings]
@@ -124,38 +128,13 @@ class StaticTest:
                 taken.update(self._try(hop, filler, retest=False) or ())
 
     def _add_witness(self, filler: Filler) -> bool:
-        """One leaf sends a single flow, to show whether it keeps to the tables."""
-        if len(self._witnessed) >= MOST_TRIES:
-            return False
-
-        def promise(hop: Hop) -> tuple[bool, int, int]:
-            choices = len(self.routes.group_of[hop.sender.node].up)
-            return choices == 1, self._mishaps([hop]), -choices
-
-        hops = (hop for leaf in self.plane.leaves for hop in self.routes.group_of[leaf].up)
-        for hop in sorted(hops, key=promise):
-            if hop not in self._witnessed and self._try(hop, filler, retest=False):
-                self._witnessed.add(hop)
+        for hop in self._witnesses.hops():
+            if self._try(hop, filler, retest=False):
+                self._witnesses.sent(hop)
                 self._witness = next(reversed(filler.paths))
                 filler.silence(hop.sender.node)
                 return True
         return False
-
-    def _hear_witness(self, seen: Reading, loads: Mapping[Hop, Load]) -> None:
-        path = self._paths[seen.flow]
-        if seen.value:
-            load, sent = loads.get(path[0]), seen.value * self.profile.traffic.seconds
-            self.followed = bool(load and load.gigabits >= FOLLOWED * sent)
-        elif seen.failure:
-            self._lost_witnesses.append({end.node for hop in path for end in hop})
-            uplinks = sum(len(self.routes.group_of[leaf].up) for leaf in self.plane.leaves)
-            if len(self._witnessed) == min(MOST_TRIES, uplinks):
-                self.followed = False  # with no flow to go by, whole leaves can still be judged
-
-    def _mishaps(self, path: Iterable[Hop]) -> int:
-        """The next witness keeps away from the switches of those that were lost."""
-        switches = {end.node for hop in path for end in hop}
-        return sum(len(switches & lost) for lost in self._lost_witnesses)
 
     def _try(self, hop: Hop, filler: Filler, retest: bool) -> Path | None:
         ledger = self.ledger
@@ -163,8 +142,8 @@ class StaticTest:
         def cost(path: Path, flow: Flow) -> float | None:
             if not self.barred.isdisjoint(path):
                 return None
-            if self.followed is None and self._lost_witnesses:
-                return self._mishaps(path)
+            if self.followed is None:
+                return self._witnesses.mishaps(path)
             others = [other for other in path if other != hop]
             if self._any_dead:  # a dead hop on the way back would stop this flow too
                 back = (other for other in self.routes.way_back(flow) if other not in self.loaded)
