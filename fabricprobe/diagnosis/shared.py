@@ -44,7 +44,7 @@ def fold_paths(cases: list[Case], topology: Topology) -> None:
             crossed = (leaf for leaf in leaves if set(leaf.lead.rivals) & set(case.lead.rivals))
             rail = case.lead.place.split()[-1]  # all its paths ask for the same look at its uplinks
             (next(crossed, None) or first.setdefault(rail, case)).absorb([case])
-    for leaf in leaves:
+    for leaf in [leaf for leaf in leaves if leaf.lead.symptom == "dead"]:
         above = (peer.node for end in leaf.lead.rivals if (peer := topology.peer(end)))
         if switch := next(filter(dropping.__contains__, above), None):
             dropping[switch].absorb([leaf])

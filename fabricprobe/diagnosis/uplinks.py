@@ -43,7 +43,7 @@ def explain_uplinks(
         # A whole device's hops include those that no flow took.
         rivals = [list(filter(ledger.convicted, rival)) for rival in found.rivals]
         hops = [hop for rival in rivals for hop in rival]
-        if any(end.port == ALL_UPLINKS for hop in hops for end in hop):
+        if any(map(_is_bundle, hops)):
             whole.append((hops, own))
         elif found.node and len({frozenset(hop) for hop in rivals[0]}) > 2:
             for link in dict.fromkeys(map(frozenset, rivals[0])):  # they are folded later
@@ -54,11 +54,26 @@ def explain_uplinks(
         else:
             others = _companions(own, settled)
             yield _link(hops, others, own, tier, small_messages)
-    if len({switch for hops, _ in whole for switch in _switches(hops[:1])}) >= MANY_LEAVES:
+    yield from _whole_leaves(whole, ledger.proven, topology, tier)
+
+
+def _whole_leaves(
+    whole: list[tuple[list[Hop], list[Strike]]],
+    proven: Collection[Hop],
+    topology: Topology,
+    tier: Mapping[str, int],
+) -> list[Finding]:
+    """Many that fail have their cause above them, unless another does well through it."""
+
+    def above(hops: list[Hop]) -> set[str]:
+        return {hop.receiver.node for hop in _uplinks_of(_switches(hops), topology, tier)}
+
+    firsts = [hops[0] for hops, _ in whole]
+    good = list(filter(_is_bundle, proven))
+    if len(_switches(firsts)) >= MANY_LEAVES and above(firsts).isdisjoint(above(good)):
         hops = [hop for hops, _ in whole for hop in hops]
-        yield _all_uplinks(hops, [s for _, own in whole for s in own], topology, tier, True)
-    else:
-        yield from (_all_uplinks(hops, own, topology, tier, False) for hops, own in whole)
+        return [_all_uplinks(hops, [s for _, own in whole for s in own], topology, tier, True)]
+    return [_all_uplinks(hops, own, topology, tier, False) for hops, own in whole]
 
 
 def _companions(strikes: list[Strike], settled: Collection[Hop]) -> list[Hop]:
@@ -131,6 +146,15 @@ def _strongest_first(strike: Strike) -> tuple[bool, bool]:
     return not strike.counts, strike.symptom == "unused"
 
 
+def _is_bundle(hop: Hop) -> bool:
+    return any(end.port == ALL_UPLINKS for end in hop)
+
+
+def _uplinks_of(switches: list[str], topology: Topology, tier: Mapping[str, int]) -> list[Hop]:
+    trunks = (hop for switch in switches for hop in topology.trunks(switch))
+    return [hop for hop in trunks if tier[hop.receiver.node] > tier[hop.sender.node]]
+
+
 def _switches(hops: list[Hop]) -> list[str]:
     return list(dict.fromkeys(end.node for hop in hops for end in hop if end.node))
 
@@ -139,8 +163,7 @@ def _all_uplinks(
     hops: list[Hop], strikes: list[Strike], topology: Topology, tier: Mapping[str, int], many: bool
 ) -> Finding:
     switches = _switches(hops)
-    trunks = (hop for switch in switches for hop in topology.trunks(switch))
-    up = [hop for hop in trunks if tier[hop.receiver.node] > tier[hop.sender.node]]
+    up = _uplinks_of(switches, topology, tier)
     how = "fail" if strikes[0].symptom == "dead" else "are slow"
     where, suspects = " or ".join(switches), switches
     action = "Compare the uplinks' MTU, routes and queue settings with those of a good switch."

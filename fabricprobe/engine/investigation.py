@@ -26,7 +26,6 @@ from fabricprobe.planning.rounds import (
 from fabricprobe.rules.traffic import Bar
 
 MANY_FLOWS = 16  # fewer are settled as quickly by retests
-ROUNDS_ACROSS = 2  # load every uplink of a fat tree, since one leaf is all but silent in the first
 
 
 class Investigation:
@@ -45,15 +44,13 @@ class Investigation:
         self.rounds = 0
         self.cases: list[Assessment] = []
         self._small_messages: dict[Flow, Reading] = {}  # by the flow of large ones that failed
-        self._rounds_across = 0  # those of the cover that count against the uplinks' limit
         self._admits: Admits = any_port  # how gently the hosts must be loaded
 
     def run(self, pattern: str, check: Check) -> None:
         unfinished = "the run was interrupted"
         try:
             for tool_flows in cover(self._rings(pattern), self.tools, pattern):
-                left = self._read_across(tool_flows) if pattern == "cover" else tool_flows
-                for planned in pack(left):
+                for planned in pack(tool_flows):
                     self._measure(planned, f"Covering with {planned.flows[0].tool}", retest=False)
             finished = self._retest(self._cover_gently())
             self._try_small_messages()
@@ -79,26 +76,6 @@ class Investigation:
             for ring in (by_leaf(rail) if uplinks and uplinks.covers(rail) else [rail])
         ]
 
-    def _read_across(self, ring: list[Flow]) -> list[Flow]:
-        """Uplinks are loaded with reads, so where every write was good, those can stand in for
-        the ring of reads. Returns the part of it whose ports they did not prove."""
-        bar = Bar(self.profile.limits, self.readings)
-        clean = self.readings and all(r.flow.local and bar.passes(r) for r in self.readings)
-        ports = {flow.source for flow in ring}
-        unread = {end for flow in ring for end in flow.ends}
-        most = min(ROUNDS_ACROSS, self.profile.traffic.uplink_rounds)
-        while clean and self.uplinks and self.uplinks.static and self._rounds_across < most:
-            self.uplinks.fill(planned := Round(), ports, any_port)
-            if not planned.flows:
-                break
-            self._rounds_across += 1
-            _, crossing = self._measure(planned, "Loading uplinks", retest=False)
-            good = list(filter(Bar(self.profile.limits, crossing).passes, crossing))
-            self.readings += good
-            unread -= {end for r in good for end in r.flow.ends if r.flow.gbps >= end[0].gbps}
-            clean = len(good) == len(crossing)
-        return [flow for flow in ring if not unread.isdisjoint(flow.ends)]
-
     def _cover_gently(self) -> Bar:
         """When most flows are slow, the hosts may have a shared limit that we could not see.
 
@@ -114,7 +91,7 @@ class Investigation:
             if len(slow) < max(passed, MANY_FLOWS):
                 break
             for planned in pack(sorted(slow, key=lambda flow: flow.tool), admits):
-                readings, _ = self._measure(planned, "Covering gently", retest=False)
+                readings = self._measure(planned, "Covering gently", retest=False)
                 if 2 * sum(map(bar.passes, readings)) <= len(readings):
                     break
             bar = self._assess()
@@ -124,7 +101,7 @@ class Investigation:
         """Whether it ended within the limit of rounds."""
         retester = Retester()
         limits = self.profile.traffic
-        for turn in range(self._rounds_across, limits.retest_rounds + limits.uplink_rounds):
+        for turn in range(limits.retest_rounds + limits.uplink_rounds):
             doubts = [doubt for case in self.cases for doubt in case.doubts]
             spent = turn >= limits.retest_rounds
             planned = Round() if spent else retester.plan(doubts, self._need_loopback())
@@ -135,7 +112,7 @@ class Investigation:
                 self.uplinks.fill(planned, self._sound_ports(), self._admits)
             if not planned.flows:
                 return not (spent and doubts)
-            readings, _ = self._measure(planned, title, retest=True)
+            readings = self._measure(planned, title, retest=True)
             passed = [bar.passes(reading) for reading in readings if not reading.flow.loopback]
             if readings:
                 retester.learn(sum(passed) / max(len(passed), 1))
@@ -188,10 +165,8 @@ class Investigation:
             if not case.ledger.loopbacks[port] and port.node not in self.visits.lost
         ]
 
-    def _measure(
-        self, planned: Round, title: str, retest: bool
-    ) -> tuple[list[Reading], list[Reading]]:
-        """Gives the readings of the flows that test ports, and of those that test uplinks."""
+    def _measure(self, planned: Round, title: str, retest: bool) -> list[Reading]:
+        """Gives the readings of the flows that test ports."""
         first, number = len(self.readings), self.rounds + 1
         crossing: list[Reading] = []
         for reading in measure(self.visits, self.profile, planned, title, retest):
@@ -200,4 +175,4 @@ class Investigation:
             (crossing if of_uplink else self.readings).append(reading)
         if self.uplinks:
             self.uplinks.record(crossing)
-        return self.readings[first:], crossing
+        return self.readings[first:]

@@ -144,12 +144,15 @@ class Loads:
             if port.address
         }
         stuck -= self.blamed("rping") | self.blamed(check.name)
+        if not stuck:
+            return
         others = (port for rail in self.rails for port in rail.ports if port not in stuck)
         again = Check("rping again")
-        if stuck:
+        try:
             self._ring(again, "rping", self.uplinks.apart(self._usable(again, ["rping"], others)))
+        finally:
             check.findings += again.findings
-            self.retired |= self.blamed(again.name)
+        self.retired |= self.blamed(again.name)
 
     def _ring(self, check: Check, tool: str, rails: Iterable[Rail]) -> None:
         self._investigate(check, [rail for rail in rails if len(rail.ports) > 1], [tool], "ring")

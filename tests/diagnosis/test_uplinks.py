@@ -349,21 +349,6 @@ def test_a_dead_uplink_on_the_first_ports_way_back_is_the_one_finding(tables, le
     assert {row.routing for row in result.uplinks} == {"static"}
 
 
-@pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[2]], ids=str)
-def test_reads_across_static_uplinks_stand_in_for_the_ring_of_reads(keys):
-    ends = set()
-
-    def note(output):
-        step = output.step
-        if step.tool == "ib_read_bw" and step.server:
-            ends.update([(step.host, "receive"), (step.server.host, "send")])
-        return output
-
-    result = simulate(**SMALL | keys, outliers=0, wrap=lambda cluster: Tampered(cluster, note))
-    assert (result.verdict, len(ends)) == ("pass", 2 * SMALL["nodes"])
-    assert result.timing.rounds == 3
-
-
 @every_routing
 @pytest.mark.parametrize("node", [1, 12, 32])
 @pytest.mark.parametrize(
@@ -375,3 +360,10 @@ def test_a_card_that_fails_only_reads_is_not_taken_for_an_uplink(keys, node, eff
     faults = [fault(node, 0, "card", reads_only=True, **effect)]
     result = simulate(**SMALL | keys, faults=faults)
     assert (result.verdict, blamed(result), result.untested) == ("fault", places(faults), [])
+
+
+@pytest.mark.parametrize("effect", [{"bandwidth": 0.3}, {"mtu": 1024}], ids=str)
+def test_three_bad_leaves_do_not_blame_the_spines_that_others_cross_well(effect):
+    faults = [one for leaf in (2, 4, 6) for one in all_uplinks(leaf, **effect)]
+    result = simulate(**SMALL | {"nodes": 64}, routing="adaptive", seed=1, faults=faults)
+    assert sorted(f.suspects[0].node for f in faults_of(result)) == ["leaf02", "leaf04", "leaf06"]

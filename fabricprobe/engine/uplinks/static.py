@@ -49,7 +49,7 @@ class StaticTest:
     def fill(self, filler: Filler) -> Collection[Hop]:
         """Returns the hops whose byte counters must be read around the round."""
         ledger, first = self.ledger, len(filler.paths)
-        # So each port gets to send, and the way back, which is the source's, changes too.
+        # Other ports go first, since the way back is the source's, and may be the dead one.
         self._senders += (flow.source for flow in self._paths)
         filler.put_last(self._senders)
         self._witness, self._paths = None, {}
