@@ -46,6 +46,10 @@ class Assessment:
     def blamed(self) -> set[Port]:
         return set(self.rail.ports if self.bad_rail else self.ports_of_faults)
 
+    def slow_loopback(self, port: Port) -> bool:
+        runs = [reading for reading in self.ledger.loopbacks[port] if not reading.error]
+        return bool(runs) and not any(map(self.ledger.bar.passes, runs))
+
     def sound(self, tools: Sequence[str]) -> list[Port]:
         """Proven both ways, and in no doubt."""
         out = self.blamed | {doubt.port for doubt in self.doubts if doubt.suspect}

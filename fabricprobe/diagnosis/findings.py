@@ -108,7 +108,7 @@ def _port(case: Assessment, port: Port, readings: list[Reading]) -> Finding:
     parts, action = WIRE, SWAP
     if len(case.rail.ports) == 1:
         parts, action, says = ("card", "host", "config"), CARD_ACTION, f"{says}, in loopback"
-    elif _slow_loopback(case, port):
+    elif case.slow_loopback(port):
         parts, action = ("card", "host", "config"), CARD_ACTION
         says += ", and its loopback, which uses no cable, is bad too"
     elif small := case.small_messages.get(readings[0].flow):
@@ -144,7 +144,7 @@ def _pair(case: Assessment, pair: frozenset[Port], readings: list[Reading]) -> F
     ledger = case.ledger
     first, second = sorted(pair, key=lambda port: natural(port.node))
     symptom, says = _symptom(readings, ledger.bar)
-    cards = [port for port in (first, second) if _slow_loopback(case, port)]
+    cards = [port for port in (first, second) if case.slow_loopback(port)]
     if len(cards) == 1:
         return _port(case, cards[0], readings)
     between = (first.node, first.name, second.node, second.name)
@@ -188,11 +188,6 @@ def _rail(case: Assessment) -> Finding:
         (Suspect("config", port=name), Suspect("switch", port=name)),
         _evidence(case.bad_rail, bar),
     )
-
-
-def _slow_loopback(case: Assessment, port: Port) -> bool:
-    runs = [reading for reading in case.ledger.loopbacks[port] if not reading.error]
-    return bool(runs) and not any(map(case.ledger.bar.passes, runs))
 
 
 def _suspect(part: Part, port: Port) -> Suspect:

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from fabricprobe.diagnosis.assess import Assessment, assess
+from fabricprobe.diagnosis.crowding import acquit_crowded
 from fabricprobe.diagnosis.findings import explain, fold_hosts
 from fabricprobe.diagnosis.ledger import Ledger
 from fabricprobe.engine.measure import measure
@@ -54,6 +56,8 @@ class Investigation:
                     self._measure(planned, f"Covering with {planned.flows[0].tool}", retest=False)
             finished = self._retest(self._cover_gently())
             self._try_small_messages()
+            if self.uplinks:
+                acquit_crowded(self.cases, self._between, cache(self.uplinks.others_gbps))
             limit = self.profile.traffic.retest_rounds
             unfinished = "" if finished else f"the limit of {limit} retest rounds was reached"
         except BaseException:  # an interrupted run keeps what it has proven

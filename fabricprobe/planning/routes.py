@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fabricprobe.inventory.hosts import natural
-from fabricprobe.model.topology import Hop, Topology
+from fabricprobe.model.topology import End, Hop, Topology
 from fabricprobe.model.traffic import Flow, Port, Rail
 
 Path = tuple[Hop, ...]
@@ -64,6 +64,9 @@ class Routes:
 
     def gbps(self, hop: Hop) -> float:
         return self.topology.link_at[hop.sender].gbps or self._port_gbps
+
+    def lower_end(self, hop: Hop) -> End:
+        return min(hop, key=lambda end: self.tier[end.node])
 
     def plane_of(self, port: Port) -> Group | None:
         return self.lineage[self.leaf_of[port]][-1] if port in self.leaf_of else None

@@ -367,3 +367,28 @@ def test_three_bad_leaves_do_not_blame_the_spines_that_others_cross_well(effect)
     faults = [one for leaf in (2, 4, 6) for one in all_uplinks(leaf, **effect)]
     result = simulate(**SMALL | {"nodes": 64}, routing="adaptive", seed=1, faults=faults)
     assert sorted(f.suspects[0].node for f in faults_of(result)) == ["leaf02", "leaf04", "leaf06"]
+
+
+@pytest.mark.parametrize("keys", [ROUTINGS[0], ROUTINGS[3], ROUTINGS[5]], ids=str)
+@pytest.mark.parametrize(("nodes", "leaf_size"), [(9, 4), (2, 1), (4, 1)])
+@pytest.mark.parametrize(("asked", "from_s"), [([], 7), (["shared_uplinks"], 0)])
+def test_other_traffic_does_not_fail_a_port_alone_under_its_leaf(
+    keys, nodes, leaf_size, asked, from_s
+):
+    background = [{"share": 0.8, "links": 1, "from_s": from_s}]
+    shape = {"nodes": nodes, "rails": 1, "leaf_size": leaf_size}
+    assert faults_of(simulate(**shape | keys, asked=asked, background=background)) == []
+
+
+@pytest.mark.parametrize("part", ["cable", "card"])
+def test_a_little_other_traffic_excuses_no_slow_port(part):
+    faults, background = [fault(9, 0, part, bandwidth=0.3)], [{"share": 0.05, "links": 1}]
+    result = simulate(
+        nodes=9,
+        rails=1,
+        leaf_size=4,
+        asked=["shared_uplinks"],
+        background=background,
+        faults=faults,
+    )
+    assert (result.verdict, blamed(result)) == ("fault", places(faults))

@@ -1,5 +1,6 @@
 """Loads every uplink that the tested ports can reach, in the rounds that also retest ports."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
@@ -36,9 +37,7 @@ class Uplinks:
         loads = meter.stop(hops)
         self.unread = {hop for hop in hops if hop not in loads}
         idle = profile.limits.idle_share
-        used = {
-            h for h, load in loads.items() if load.gigabits / load.seconds > idle * routes.gbps(h)
-        }
+        used = {h for h, load in loads.items() if load.gbps > idle * routes.gbps(h)}
         self.busy = set() if share_with_jobs else used | self.unread  # what cannot be seen may be
         self.tests: dict[Group, StaticTest | SpreadTest] = {
             plane: (StaticTest if routes.has_tables(plane) else SpreadTest)(
@@ -87,9 +86,23 @@ class Uplinks:
         if isinstance(test, StaticTest) and test.followed and flow.tool in BANDWIDTH_TOOLS:
             path = routes.path(routes.leaf_of[flow.source], flow.target) or ()
             path += routes.way_back(flow)
-            return {min(hop, key=lambda end: routes.tier[end.node]) for hop in path}
+            return set(map(routes.lower_end, path))
         ups, downs = routes.crossed(flow.source, flow.target)
         return {hop.sender for group in ups + downs for hop in group.up}
+
+    def others_gbps(self) -> dict[End, float]:
+        """What each uplink carries now that we send nothing, by its lower end.
+
+        The lesser of two looks, since a counter that lags gives our own last bytes in one.
+        """
+        hops = [hop for plane in self.tests for hop in self.routes.hops(plane)]
+        self.meter.restart(end.node for hop in hops for end in hop)
+        first, second = self.meter.stop(hops), self.meter.stop(hops)
+        gbps: dict[End, float] = defaultdict(float)
+        for hop in first.keys() & second.keys():
+            lower = self.routes.lower_end(hop)
+            gbps[lower] = max(gbps[lower], min(first[hop].gbps, second[hop].gbps))
+        return gbps
 
     def fill(self, planned: Round, sound: Collection[Port], admits: Admits) -> None:
         first = len(planned.flows)

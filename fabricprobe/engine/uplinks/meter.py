@@ -14,6 +14,10 @@ class Load(NamedTuple):
     gigabits: float
     seconds: float
 
+    @property
+    def gbps(self) -> float:
+        return self.gigabits / self.seconds
+
 
 class Meter:
     def __init__(self, read: Callable[[Collection[str]], dict[End, Carried]]) -> None:
