@@ -21,6 +21,9 @@ COMPLETION = re.compile("Completion with error")
 ERROR = re.compile(r"\n[ \t]*((?:Couldn't|Unable to|Failed to|Can't|IB device) .*)")
 TEST = re.compile(r"(?:RDMA_\w{1,20}|Send|Atomic \w{1,20})(?: \w{1,20})? (?:BW|Latency) Test")
 UNIT = re.compile(r"BW average\[(\w+/sec)\]")
+NO_CLOCK = (
+    "Correlation coefficient r^2"  # its clock's rate is then taken for 0, and so is the result
+)
 SETTINGS = {name: re.compile(rf"{name}[ \t]+: (\S+)") for name in ("Mtu", "Device", "Link type")}
 UDP_SOURCE_PORTS = 2**14  # a label below this is the low bits of the port as it stands
 LABELLED = f"""labels=$1 tool=$2; shift 2
@@ -128,6 +131,8 @@ def parse(text: str) -> Perftest:
     error = ERROR.search(f"\n{text}")
     if not (columns or test or failure or error or "Waiting for client" in text):
         raise Unreadable("no table with a '#bytes' heading")
+    untimed = bool(rows) and rows[-1].average == 0 and NO_CLOCK in text
+    reason = error[1].strip() if error else ""
     unit = UNIT.search(text)
     mtu = _setting("Mtu", text).removesuffix("[B]")
     return Perftest(
@@ -137,9 +142,9 @@ def parse(text: str) -> Perftest:
         mtu=int(mtu) if mtu.isdecimal() and len(mtu) < 10 else None,
         unit=unit[1] if unit else "",
         rows=tuple(rows),
-        finished=finished,
+        finished=finished and not untimed,
         failure=failure[0] if failure else "",
-        error=error[1].strip() if error else "",
+        error="perftest could not calibrate its clock" if untimed else reason,
     )
 
 

@@ -89,6 +89,7 @@ class Lab:
                 -device virtio-net-pci,bus=slot{rail},{card}
             """.split()
         boot = f"console=ttyS0 quiet panic=-1 mitigations=off node={number} rails={self.rails}"
+        boot += " possible_cpus=1"  # or Linux gives up the TSC, and perftest cannot time itself
         return [*argv, "-kernel", image.kernel(), "-initrd", initrd, "-append", boot]
 
     def ssh(self, host, command):
