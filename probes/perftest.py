@@ -21,9 +21,8 @@ COMPLETION = re.compile("Completion with error")
 ERROR = re.compile(r"\n[ \t]*((?:Couldn't|Unable to|Failed to|Can't|IB device) .*)")
 TEST = re.compile(r"(?:RDMA_\w{1,20}|Send|Atomic \w{1,20})(?: \w{1,20})? (?:BW|Latency) Test")
 UNIT = re.compile(r"BW average\[(\w+/sec)\]")
-NO_CLOCK = (
-    "Correlation coefficient r^2"  # its clock's rate is then taken for 0, and so is the result
-)
+# After this it takes its clock's rate for 0, and prints 0 as its result.
+NO_CLOCK = "Correlation coefficient r^2"
 SETTINGS = {name: re.compile(rf"{name}[ \t]+: (\S+)") for name in ("Mtu", "Device", "Link type")}
 UDP_SOURCE_PORTS = 2**14  # a label below this is the low bits of the port as it stands
 LABELLED = f"""labels=$1 tool=$2; shift 2

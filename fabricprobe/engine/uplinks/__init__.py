@@ -48,11 +48,6 @@ class Uplinks:
         self._watched: list[Hop] = []
         self._flows: set[Flow] = set()
 
-    @property
-    def static(self) -> bool:
-        """Whether there are uplinks to load, and nothing shows that any ignores the tables."""
-        return bool(self.tests) and all(isinstance(t, StaticTest) for t in self.tests.values())
-
     def covers(self, rail: Rail) -> bool:
         """Whether the ways between the rail's leaves are tested here, so no ring need cross."""
         planes = {self.routes.plane_of(port) for port in rail.ports}
